@@ -1,0 +1,81 @@
+# SPDX-License-Identifier: GPL-3.0-or-later
+"""File changes that are atomic and survive a power cut."""
+
+from __future__ import annotations
+
+import json
+import os
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from ._errors import Refused
+
+
+def write(path: Path, text: str, mode: int = 0o600, owner: str | None = None) -> None:
+    with _replacing(path) as draft:
+        with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "w", encoding="utf-8") as file:
+            file.write(text)
+            file.flush()
+            os.fchmod(file.fileno(), mode)
+            os.fsync(file.fileno())
+        if owner:
+            shutil.chown(draft, owner)
+
+
+def link(path: Path, target: str) -> None:
+    with _replacing(path) as draft:
+        draft.symlink_to(target)
+
+
+def remove(path: Path) -> None:
+    """Remove a file, link or folder, if it is there."""
+    if path.is_dir() and not path.is_symlink():
+        shutil.rmtree(path)
+    elif os.path.lexists(path):
+        path.unlink()
+    else:
+        return
+    _sync_folder(path.parent)
+
+
+def write_record(path: Path, version: int, record: dict[str, Any]) -> None:
+    """Store JSON that only root can read, marked with its format version."""
+    write(path, json.dumps({"format": version, **record}, indent=1) + "\n")
+
+
+def read_record(path: Path, version: int) -> dict[str, Any] | None:
+    try:
+        record: dict[str, Any] = json.loads(path.read_bytes())
+    except FileNotFoundError:
+        return None
+    except ValueError as error:
+        raise Refused(f"{path} is damaged: {error}") from error
+    found = record.pop("format", None)
+    if found != version:
+        raise Refused(f"{path} has format {found}, and this release reads format {version}: upgrade gpufleet.inference")
+    return record
+
+
+@contextmanager
+def _replacing(path: Path) -> Iterator[Path]:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    # One fixed name, so that the next write clears what a killed one left.
+    draft = path.with_name(f".{path.name}.draft")
+    draft.unlink(missing_ok=True)
+    try:
+        yield draft
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+    _sync_folder(path.parent)
+
+
+def _sync_folder(folder: Path) -> None:
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
