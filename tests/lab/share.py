@@ -1,0 +1,68 @@
+# SPDX-License-Identifier: GPL-3.0-or-later
+"""What every host finds under /lab: wheels of SGLang for the CPU, the shim and the test models."""
+
+from __future__ import annotations
+
+import hashlib
+import platform
+import shutil
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from .layout import BUILD, SHARE, SOURCE, STATE, lock
+from .processes import LabError, run
+
+WHEELS = SHARE / "wheels"
+MODELS = SHARE / "models"
+_TORCH_CPU_INDEX = "https://download.pytorch.org/whl/cpu"
+_PYTHON, _GLIBC_MINOR = "3.11", 36  # Debian 12's
+_PARALLEL_DOWNLOADS = 4
+
+
+def copy_shim() -> None:
+    """A copy, because the checkout's own modes may shut out a service's user."""
+    (SHARE / "shim").mkdir(parents=True, exist_ok=True)
+    for source in (SOURCE / "shim").glob("*.py"):
+        shutil.copyfile(source, SHARE / "shim" / source.name)
+
+
+def download_wheels(version: str) -> None:
+    lists = [SOURCE / "requirements/common.txt", *SOURCE.glob(f"requirements/extra-{version}.txt")]
+    requirements = [f"sglang=={version}", "uv", *(line for path in lists for line in path.read_text().split())]
+
+    def download() -> None:
+        print(f"Downloading SGLang {version} and its dependencies", flush=True)
+        (torch,) = (line for line in requirements if line.startswith("torch=="))
+        others = [line for line in requirements if line != torch]
+        with ThreadPoolExecutor(_PARALLEL_DOWNLOADS) as pool:
+            batches = pool.map(_pip_download, (others[i::_PARALLEL_DOWNLOADS] for i in range(_PARALLEL_DOWNLOADS)))
+            _download_cpu_torch(torch)
+            list(batches)
+
+    _once(f"wheels-{version}", lists, download)
+
+
+def _once(name: str, sources: Iterable[Path], build: Callable[[], None]) -> None:
+    """Call `build` unless it has already succeeded with these sources."""
+    digest = hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()
+    stamp = STATE / f"{name}.done"
+    with lock(name):
+        if not stamp.exists() or stamp.read_text() != digest:
+            build()
+            stamp.write_text(digest)
+
+
+def _download_cpu_torch(requirement: str) -> None:
+    """The default index has only the CUDA build. Prefer a CPU wheel that pip's own find-links offer."""
+    try:
+        _pip_download(["--no-index", f"{requirement}+cpu"])
+    except LabError:
+        _pip_download(["--index-url", _TORCH_CPU_INDEX, f"{requirement}+cpu"])
+
+
+def _pip_download(arguments: list[str]) -> None:
+    tags = ["manylinux2014", *(f"manylinux_2_{minor}" for minor in range(_GLIBC_MINOR, 4, -1))]
+    target = ["--python-version", _PYTHON, *(f"--platform={tag}_{platform.machine()}" for tag in tags)]
+    options = ["--quiet", "--no-cache-dir", "--no-deps", "--only-binary=:all:", "--dest", WHEELS]
+    run(BUILD / "uv/bin/python", "-m", "pip", "download", *options, *target, *arguments)

@@ -1,0 +1,28 @@
+# SPDX-License-Identifier: GPL-3.0-or-later
+"""Lets unmodified SGLang import beside a CPU-only torch. For the lab alone; nothing here computes anything."""
+
+from __future__ import annotations
+
+import sys
+import types
+
+
+class _AbsentKernels(types.ModuleType):
+    """sgl_kernel has no published CPU build. Its names can be imported, but not called."""
+
+    def __getattr__(self, name):
+        if name.startswith("__"):
+            raise AttributeError(name)
+
+        def kernel(*_args, **_kwargs):
+            raise NotImplementedError(f"the lab has no {self.__name__}.{name}")
+
+        return kernel
+
+
+for _module in (
+    _AbsentKernels("sgl_kernel"),
+    _AbsentKernels("sgl_kernel.kvcacheio"),
+    types.ModuleType("torchvision._meta_registrations"),  # the real one needs torchvision's CUDA operators
+):
+    sys.modules[_module.__name__] = _module
