@@ -3,6 +3,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 
 class Failure(Exception):
     """Something went wrong, and the message says what."""
@@ -10,3 +13,12 @@ class Failure(Exception):
 
 class Refused(Failure):
     """A mistake found before anything was touched."""
+
+
+@contextmanager
+def about(name: str) -> Iterator[None]:
+    """Name the subject in any failure."""
+    try:
+        yield
+    except Failure as failure:
+        raise type(failure)(f"{name}: {failure}") from failure

@@ -41,6 +41,11 @@ def remove(path: Path) -> None:
     _sync_folder(path.parent)
 
 
+def remove_if_empty(folder: Path) -> None:
+    if folder.is_dir() and not any(folder.iterdir()):
+        folder.rmdir()
+
+
 def write_record(path: Path, version: int, record: dict[str, Any]) -> None:
     """Store JSON that only root can read, marked with its format version."""
     write(path, json.dumps({"format": version, **record}, indent=1) + "\n")

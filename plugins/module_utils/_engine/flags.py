@@ -1,0 +1,150 @@
+# SPDX-License-Identifier: GPL-3.0-or-later
+"""From `args` as people write them to flags, by the grammar of the installed SGLang's own parser."""
+
+from __future__ import annotations
+
+import difflib
+import json
+import re
+from collections.abc import Mapping
+from typing import Any, TypedDict
+
+from .._errors import Refused
+
+# Full flag names, without dashes, to their words. A switch has none.
+Flags = dict[str, list[str]]
+_TRUTHS = {"true": True, "yes": True, "on": True, "1": True, "false": False, "no": False, "off": False, "0": False}
+_NEGATIVE_NUMBER = re.compile(r"-\d+|-\d*\.\d+")
+
+
+class Rule(TypedDict, total=False):
+    name: str  # the full name, where this spelling is an alias
+    takes: str  # nothing, optional, many or repeats; absent for one value
+    type: str  # int, float or custom; absent for text
+    choices: list[str]
+    removed: str  # SGLang's own advice
+
+
+# Every spelling that a parser accepts.
+Grammar = dict[str, Rule]
+
+
+def full_name(written: str, grammar: Grammar) -> str:
+    """An unknown or ambiguous name stays as it is, for the real parser to judge."""
+    spellings = [written, written.replace("_", "-")]
+    known = [spelling for spelling in spellings if spelling in grammar]
+    known = known[:1] or [spelling for spelling in grammar if spelling.startswith(spellings[1])]
+    names = {grammar[spelling].get("name", spelling) for spelling in known}
+    return names.pop() if len(names) == 1 else spellings[1]
+
+
+def interpret(args: Mapping[str, Any], grammar: Grammar) -> Flags:
+    flags: Flags = {}
+    for written, value in args.items():
+        name = full_name(written, grammar)
+        rule = grammar.get(name, {"takes": "nothing"} if isinstance(value, bool) else {})
+        if rule.get("removed"):
+            words: list[str] | None = []
+        elif rule.get("takes") == "nothing":
+            wanted = _truth(name, value)
+            negated = not wanted and f"no-{name}" in grammar
+            name, words = (f"no-{name}" if negated else name), ([] if wanted or negated else None)
+        else:
+            words = _words(name, value, rule)
+        if words is not None and flags.setdefault(name, words) != words:
+            raise Refused(f"args sets --{name} twice, with different values")
+    return flags
+
+
+def argv(flags: Flags, grammar: Grammar) -> list[str]:
+    line = []
+    for name, words in flags.items():
+        repeats = grammar.get(name, {}).get("takes") == "repeats"
+        for group in [[word] for word in words] if repeats else [words]:
+            # As a word of its own, such a value would be read as a flag.
+            joined = len(group) == 1 and group[0].startswith("-")
+            line += [f"--{name}={group[0]}"] if joined else [f"--{name}", *group]
+    return line
+
+
+def meaning(name: str, words: list[str], grammar: Grammar) -> str:
+    """Text that is equal for equal values, however they were written."""
+    values = [_value(word, grammar.get(name, {}).get("type")) for word in words]
+    return values[0] if len(values) == 1 else json.dumps(values, ensure_ascii=False) if values else "true"
+
+
+def objections(flags: Flags, grammar: Grammar) -> list[str]:
+    """Every flag and value that the parser would refuse. The parser itself stops at the first."""
+    current = [name for name, rule in grammar.items() if not rule.get("removed")]
+    found = []
+    for name, words in flags.items():
+        rule = grammar.get(name)
+        if rule is None:
+            longer = [spelling for spelling in current if spelling.startswith(name)]
+            found.append(f"unrecognized flag --{name}.{_hint(longer or _near(name, current), '--')}")
+        elif rule.get("removed"):
+            found.append(rule["removed"])
+        elif rule.get("choices") and "type" not in rule:
+            for word in (word for word in words if word not in rule["choices"]):
+                advice = _hint(_near(word, rule["choices"])) or f" Choose from {', '.join(rule['choices'])}."
+                found.append(f"invalid choice {word!r} for --{name}.{advice}")
+    return found
+
+
+def number(flags: Flags, name: str, default: float) -> float:
+    """A flag's numeric value. Text that is no number is the real parser's to refuse."""
+    try:
+        return float(flags[name][0])
+    except (KeyError, IndexError, ValueError):
+        return default
+
+
+def _near(word: str, candidates: list[str]) -> list[str]:
+    return difflib.get_close_matches(word, candidates, n=3)
+
+
+def _hint(names: list[str], prefix: str = "") -> str:
+    return f" Did you mean {' or '.join(prefix + name for name in names[:4])}?" if names else ""
+
+
+def _truth(name: str, value: Any) -> bool:
+    try:
+        return _TRUTHS[str(value).lower()]
+    except KeyError:
+        raise Refused(f"--{name} is a switch: give it true or false") from None
+
+
+def _words(name: str, value: Any, rule: Rule) -> list[str] | None:
+    takes = rule.get("takes")
+    if isinstance(value, list) and takes in ("many", "repeats"):
+        words = [_word(name, item, rule) for item in value]
+        looks_like_flag = [word for word in words if word.startswith("-") and not _NEGATIVE_NUMBER.fullmatch(word)]
+        if takes == "many" and len(words) > 1 and looks_like_flag:
+            raise Refused(f"an item of --{name} starts with a dash, so SGLang would read it as a flag")
+        return words or None
+    if takes == "optional" and value is True:
+        return []
+    if takes == "many" and rule.get("type") in ("int", "float") and isinstance(value, str):
+        return value.replace(",", " ").split()
+    return [_word(name, value, rule)]
+
+
+def _word(name: str, value: Any, rule: Rule) -> str:
+    if not isinstance(value, bool):
+        return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+    # YAML turns on, off, yes and no into booleans before we see them.
+    matches = [choice for choice in rule.get("choices", ()) if _TRUTHS.get(choice.lower()) is value]
+    if not matches and rule.get("type") != "custom":
+        raise Refused(f"--{name} takes a value, but YAML read it as {json.dumps(value)}: put the value in quotes")
+    return matches[0] if matches else json.dumps(value)
+
+
+def _value(word: str, kind: str | None) -> str:
+    try:
+        if kind in ("int", "float"):
+            return str(int(word) if kind == "int" else float(word))
+        if word.startswith(("{", "[")):
+            return json.dumps(json.loads(word), sort_keys=True, ensure_ascii=False)
+    except ValueError:
+        pass
+    return word

@@ -1,0 +1,97 @@
+# SPDX-License-Identifier: GPL-3.0-or-later
+"""Runs in the *service's* interpreter, as its user: reports SGLang's grammar, then judges a command line.
+
+The exchange is JSON lines on standard input and output, which keeps keys out of the process list.
+"""
+
+from __future__ import annotations
+
+import argparse
+import importlib
+import importlib.util
+import json
+import os
+import site
+import sys
+import traceback
+from typing import Any
+
+
+def grammar_of(parser: argparse.ArgumentParser) -> dict[str, dict[str, Any]]:
+    grammar = {}
+    for action in parser._actions:
+        spellings = [option[2:] for option in action.option_strings if option.startswith("--")]
+        by_destination = action.dest.replace("_", "-")
+        for spelling in spellings:
+            name = by_destination if by_destination in spellings else spellings[0]
+            rule = {
+                "name": None if spelling in (name, f"no-{name}") else name,
+                "takes": _takes(action),
+                "type": {None: None, str: None, int: "int", float: "float"}.get(_hashable(action.type), "custom"),
+                "choices": [str(choice) for choice in action.choices or ()],
+                "removed": getattr(action, "error_message", None),
+            }
+            grammar[spelling] = {key: value for key, value in rule.items() if value}
+    return grammar
+
+
+def _hashable(converter: Any) -> Any:
+    return converter if converter is None or isinstance(converter, type) else "function"
+
+
+def _takes(action: argparse.Action) -> str | None:
+    if action.nargs is None:
+        return "repeats" if isinstance(action, argparse._AppendAction) else None
+    return {0: "nothing", "?": "optional"}.get(action.nargs, "many")
+
+
+def _judge(server_args: Any, request: dict[str, Any]) -> None:
+    for path in request["readable"]:
+        inside = [os.path.join(path, name) for name in os.listdir(path)] if os.path.isdir(path) else [path]
+        for file in filter(os.path.isfile, inside):
+            open(file, "rb").close()
+    arguments = server_args.prepare_server_args(request["argv"])
+    if request["resolve"]:
+        # Before 0.5.23 the constructor resolves.
+        getattr(arguments, "resolve_once", lambda: None)()
+        arguments.check_server_args()
+
+
+def _refuse(_parser: argparse.ArgumentParser, message: str) -> None:
+    raise ValueError(message)
+
+
+def main() -> None:
+    # Whatever SGLang prints goes to standard error.
+    replies = os.fdopen(os.dup(1), "w", buffering=1)
+    os.dup2(2, 1)
+    argparse.ArgumentParser.error = _refuse  # type: ignore[method-assign,assignment]
+    try:
+        sglang = importlib.import_module("sglang")
+        server_args = importlib.import_module("sglang.srt.server_args")
+        if importlib.util.find_spec("sglang.srt.plugins"):
+            importlib.import_module("sglang.srt.plugins").load_plugins()
+        parser = argparse.ArgumentParser()
+        server_args.ServerArgs.add_cli_args(parser)
+        folders = [sglang.__path__[0], *filter(os.path.isdir, site.getsitepackages())]
+        print(
+            json.dumps({"version": sglang.__version__, "folders": folders, "grammar": grammar_of(parser)}), file=replies
+        )
+        _judge(server_args, json.loads(sys.stdin.readline()))
+        print("{}", file=replies)
+    except Exception as error:
+        print(json.dumps({"error": _explain(error)}), file=replies)
+    # Tearing torch down would take two seconds.
+    os._exit(0)
+
+
+def _explain(error: Exception) -> str:
+    if type(error) is ValueError:
+        return str(error)
+    # A bare assertion says nothing but its own source line.
+    frame = traceback.extract_tb(error.__traceback__)[-1]
+    return f"{type(error).__name__}: {str(error) or frame.line}"
+
+
+if __name__ == "__main__":
+    main()

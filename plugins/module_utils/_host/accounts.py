@@ -1,0 +1,57 @@
+# SPDX-License-Identifier: GPL-3.0-or-later
+"""The users that servers run as."""
+
+from __future__ import annotations
+
+import grp
+import os
+import pwd
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from .._commands import run
+
+_OUR_MARK = "SGLang service (gpufleet.inference)"
+
+
+def find(name: str) -> pwd.struct_passwd | None:
+    try:
+        return pwd.getpwnam(name)
+    except KeyError:
+        return None
+
+
+def gpu_groups() -> list[str]:
+    """The groups through which this host grants access to GPU devices."""
+    return [group.gr_name for group in grp.getgrall() if group.gr_name in ("video", "render")]
+
+
+def ensure(name: str, home: Path) -> None:
+    if not find(name):
+        options = ["--system", "--user-group", "--no-create-home", "--shell", "/usr/sbin/nologin"]
+        run(["useradd", *options, "--home-dir", str(home), "--comment", _OUR_MARK, name])
+
+
+def remove_if_ours(name: str) -> None:
+    account = find(name)
+    if account and account.pw_gecos == _OUR_MARK:
+        run(["userdel", name])
+
+
+def own_folder(folder: Path, name: str) -> None:
+    account = pwd.getpwnam(name)
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    folder.mkdir(mode=0o700, exist_ok=True)
+    os.chown(folder, account.pw_uid, account.pw_gid)
+
+
+def acting_as(name: str, env: Mapping[str, str], groups: Sequence[str] = ()) -> dict[str, Any]:
+    """Options for `spawn` that give a process the identity and environment that systemd would."""
+    account = pwd.getpwnam(name)
+    return {
+        "user": account.pw_uid,
+        "group": account.pw_gid,
+        "extra_groups": [*os.getgrouplist(name, account.pw_gid), *groups],
+        "env": {"HOME": account.pw_dir, "USER": name, "LOGNAME": name, "LANG": "C.UTF-8", **env},
+    }

@@ -1,0 +1,31 @@
+# SPDX-License-Identifier: GPL-3.0-or-later
+"""How much memory can be used without taking it from a running process."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+GIB = 1 << 30
+# Limit, usage, and the memory.stat fields of reclaimable cache: cgroup 2, then cgroup 1.
+_UNIFIED = ("memory.max", "memory.high"), "memory.current", ("active_file", "inactive_file")
+_LEGACY = ("memory.limit_in_bytes",), "memory.usage_in_bytes", ("total_active_file", "total_inactive_file")
+
+
+def available(root: Path = Path("/")) -> int:
+    """The least that the host and each cgroup around this process have free, counting page cache as free."""
+    room = [_table(root / "proc/meminfo")["MemAvailable:"] * 1024]
+    for line in (root / "proc/self/cgroup").read_text(encoding="utf-8").splitlines():
+        _number, controllers, path = line.split(":", 2)
+        if controllers in ("", "memory"):
+            limits, usage, caches = _LEGACY if controllers else _UNIFIED
+            for ancestor in (Path(path), *Path(path).parents):
+                folder = root / "sys/fs/cgroup" / controllers / ancestor.relative_to("/")
+                ceilings = [(folder / name).read_text().strip() for name in limits if (folder / name).exists()]
+                for ceiling in filter(str.isdigit, ceilings):
+                    cache = sum(_table(folder / "memory.stat")[field] for field in caches)
+                    room.append(int(ceiling) - int((folder / usage).read_text()) + cache)
+    return max(0, min(room))
+
+
+def _table(path: Path) -> dict[str, int]:
+    return {row[0]: int(row[1]) for row in map(str.split, path.read_text(encoding="ascii").splitlines())}

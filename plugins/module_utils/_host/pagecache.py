@@ -1,0 +1,101 @@
+# SPDX-License-Identifier: GPL-3.0-or-later
+"""Reading files into the page cache.
+
+Windows of each file are mapped and faulted in, as SGLang will do. On ZFS, read() would fill only the ARC.
+"""
+
+from __future__ import annotations
+
+import ctypes
+import mmap
+import os
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor, wait
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+from .._commands import run
+
+_THREADS = 8
+# Mapped pages count as this process's memory, so the windows are small.
+_WINDOW = 4 << 20
+_STRETCH = 64 * _WINDOW
+_LIBC = ctypes.CDLL(None)
+
+
+@dataclass(frozen=True)
+class Warmth:
+    total: int
+    warm: int
+    read: int
+
+
+def cost(path: Path) -> int:
+    """Memory that the file takes when warm. ZFS keeps a second copy of mapped pages in its ARC."""
+    return path.stat().st_size * (2 if _file_system(path.parent) == "zfs" else 1)
+
+
+def warm(files: Sequence[Path], budget: int, on_progress: Callable[[Warmth], None]) -> Warmth:
+    """Bring as much of the files into memory as `budget` bytes hold. An error in `on_progress` stops the work."""
+    total = sum(path.stat().st_size for path in files)
+    stretches = list(_stretches(files, budget))
+    stop = threading.Event()
+    # One counter pair per stretch, so that threads share nothing.
+    tallies = [[0, 0] for _stretch in stretches]
+
+    def so_far() -> Warmth:
+        return Warmth(total, sum(tally[0] for tally in tallies), sum(tally[1] for tally in tallies))
+
+    with ThreadPoolExecutor(_THREADS) as pool:
+        jobs = [
+            pool.submit(_fault_in, *stretch, tally, stop) for stretch, tally in zip(stretches, tallies, strict=True)
+        ]
+        try:
+            while wait(jobs, timeout=0.25).not_done:
+                on_progress(so_far())
+        finally:
+            stop.set()
+    for job in jobs:
+        job.result()
+    return so_far()
+
+
+def _stretches(files: Sequence[Path], budget: int) -> Iterator[tuple[Path, int, int]]:
+    for path in files:
+        if size := path.stat().st_size:
+            needed = cost(path)
+            length = min(size, max(0, budget) * size // needed)
+            budget -= needed
+            yield from ((path, start, min(start + _STRETCH, length)) for start in range(0, length, _STRETCH))
+
+
+def _fault_in(path: Path, start: int, end: int, tally: list[int], stop: threading.Event) -> None:
+    with path.open("rb") as file:
+        # For other files the kernel calls every page resident.
+        can_tell = os.access(path, os.W_OK) or os.fstat(file.fileno()).st_uid == os.geteuid()
+        for offset in range(start, end, _WINDOW):
+            if stop.is_set():
+                return
+            length = min(_WINDOW, end - offset)
+            if not (can_tell and _resident(file.fileno(), offset, length)):
+                os.posix_fadvise(file.fileno(), offset, length, os.POSIX_FADV_WILLNEED)
+                flags = mmap.MAP_SHARED | mmap.MAP_POPULATE
+                mmap.mmap(file.fileno(), length, flags, mmap.PROT_READ, offset=offset).close()
+                tally[1] += length
+            tally[0] += length
+
+
+def _resident(descriptor: int, offset: int, length: int) -> bool:
+    pages = ctypes.create_string_buffer(-(-length // mmap.PAGESIZE))
+    # ctypes gives the address only of a writable mapping; a private one is never written here.
+    with mmap.mmap(descriptor, length, access=mmap.ACCESS_COPY, offset=offset) as window:
+        address = ctypes.addressof(ctypes.c_char.from_buffer(window))
+        failed = _LIBC.mincore(ctypes.c_void_p(address), ctypes.c_size_t(length), pages)
+    return not failed and b"\0" not in pages.raw
+
+
+@cache
+def _file_system(folder: Path) -> str:
+    return run(["stat", "--file-system", "--format=%T", str(folder)]).stdout.strip()

@@ -1,0 +1,93 @@
+# SPDX-License-Identifier: GPL-3.0-or-later
+"""Processes, as /proc shows them. One that has just exited reads as empty."""
+
+from __future__ import annotations
+
+import os
+import select
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+_COMPILERS = {"cc1", "cc1plus", "cicc", "ptxas", "nvcc", "ld", "cudafe++", "fatbinary", "clang", "clang++"}
+_PAGE = os.sysconf("SC_PAGE_SIZE")
+_NOTABLE_BYTES = 16 << 20
+
+
+class Process:
+    """A handle that cannot come to mean another process."""
+
+    _descriptor: int | None = None
+
+    def __init__(self, pid: int) -> None:
+        self.pid = pid
+        with suppress(OSError):
+            self._descriptor = os.pidfd_open(pid)
+
+    def __del__(self) -> None:
+        if self._descriptor is not None:
+            os.close(self._descriptor)
+
+    def alive(self) -> bool:
+        """True until its last thread has let go of its memory and devices, which is after it leaves its cgroup."""
+        if self._descriptor is None:
+            return False
+        exit_watch = select.poll()
+        exit_watch.register(self._descriptor, select.POLLIN)
+        return not exit_watch.poll(0)
+
+
+@dataclass(frozen=True)
+class Work:
+    """What a starting server has done so far. CPU time counts only in compilers: a hung collective spins."""
+
+    read: int = 0
+    resident: int = 0
+    compiling: int = 0
+
+    def exceeds(self, earlier: Work) -> bool:
+        moved = max(abs(self.read - earlier.read), abs(self.resident - earlier.resident))
+        return moved >= _NOTABLE_BYTES or self.compiling != earlier.compiling
+
+
+def work_of(pids: Iterable[int]) -> Work:
+    read = resident = compiling = 0
+    for pid in pids:
+        name, _bracket, rest = _proc(pid, "stat").partition("(")[2].rpartition(") ")
+        if fields := rest.split():
+            io = dict(line.split(": ") for line in _proc(pid, "io").splitlines())
+            read += int(io.get("rchar", 0)) + int(io.get("read_bytes", 0))
+            resident += int(fields[21]) * _PAGE
+            compiling += int(fields[11]) if name in _COMPILERS else 0
+    return Work(read, resident, compiling)
+
+
+def all_pids() -> list[int]:
+    return [int(name) for name in os.listdir("/proc") if name.isdigit()]
+
+
+def command_line(pid: int) -> list[str]:
+    return _proc(pid, "cmdline").split("\0")[:-1]
+
+
+def open_files(pid: int) -> set[str]:
+    found = set()
+    with suppress(OSError):
+        for descriptor in os.listdir(f"/proc/{pid}/fd"):
+            with suppress(OSError):
+                found.add(os.readlink(f"/proc/{pid}/fd/{descriptor}"))
+    return found
+
+
+def describe(pid: int) -> str:
+    """Without its command line, which may hold someone else's secret."""
+    cgroup = _proc(pid, "cgroup").strip().rpartition("/")[2]
+    return f"{_proc(pid, 'comm').strip()} (PID {pid}{f', {cgroup}' if cgroup.endswith('.service') else ''})"
+
+
+def _proc(pid: int, name: str) -> str:
+    try:
+        return os.fsdecode(Path(f"/proc/{pid}/{name}").read_bytes())
+    except OSError:
+        return ""

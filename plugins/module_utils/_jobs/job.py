@@ -1,0 +1,102 @@
+# SPDX-License-Identifier: GPL-3.0-or-later
+"""Work that runs in a transient unit, so that it outlives the connection that asked for it."""
+
+from __future__ import annotations
+
+import json
+import time
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from .. import _files, _paths
+from .._systemd import control
+
+# systemd starts no second unit of this name, which makes it the host's lock.
+UNIT = "gpufleet-rollout.service"
+RUNS = _paths.VOLATILE / "runs"
+FORMAT = 1
+# A follower that returned for every line would spend more on ssh than the rollout on its work.
+_GATHER_SECONDS = 2
+
+
+@dataclass(frozen=True)
+class Job:
+    name: str
+
+    @property
+    def folder(self) -> Path:
+        return RUNS / self.name
+
+    @property
+    def events(self) -> Path:
+        return self.folder / "events.jsonl"
+
+    @property
+    def request(self) -> Path:
+        return self.folder / "request.json"
+
+    @property
+    def code(self) -> Path:
+        return self.folder / "code.zip"
+
+    @property
+    def started(self) -> Path:
+        return self.folder / "started"
+
+    @property
+    def collected(self) -> Path:
+        return self.folder / "collected"
+
+    def result(self) -> dict[str, Any] | None:
+        return _files.read_record(self.folder / "result.json", FORMAT)
+
+    def finish(self, result: dict[str, Any]) -> None:
+        _files.write_record(self.folder / "result.json", FORMAT, result)
+
+    def running(self) -> bool:
+        return latest() == self and busy()
+
+    def follow(self, after: int, seconds: float) -> tuple[list[dict[str, Any]], dict[str, Any] | None]:
+        """Wait for events beyond the first `after`, or for the end, which comes with the result."""
+        began = time.monotonic()
+        while True:
+            # The request goes last, in the unit's own recovery step.
+            ended = not self.request.exists()
+            waited = time.monotonic() - began
+            if ended or waited >= _GATHER_SECONDS:
+                ended = ended or not self.running()
+                events = self._events()[after:]
+                if ended:
+                    lost = {"failed": True, "msg": "the rollout ended without a result; run it again to recover"}
+                    return events, self.result() or lost
+                if events or waited >= seconds:
+                    return events, None
+                _wait_for_removal(self.request, 1)
+            time.sleep(0.03)
+
+    def _events(self) -> list[dict[str, Any]]:
+        text = self.events.read_text(encoding="utf-8") if self.events.exists() else ""
+        # What follows the last newline is still being written.
+        return [json.loads(line) for line in text.split("\n")[:-1]]
+
+
+def history() -> list[Job]:
+    """Jobs since the host booted, oldest first."""
+    return [
+        Job(marker.parent.name) for marker in sorted(RUNS.glob("*/started"), key=lambda path: path.stat().st_mtime_ns)
+    ]
+
+
+def latest() -> Job | None:
+    return next(reversed(history()), None)
+
+
+def busy() -> bool:
+    return control.status(UNIT).state not in ("inactive", "failed")
+
+
+def _wait_for_removal(path: Path, seconds: float) -> None:
+    deadline = time.monotonic() + seconds
+    while path.exists() and time.monotonic() < deadline:
+        time.sleep(0.03)

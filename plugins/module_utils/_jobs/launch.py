@@ -1,0 +1,78 @@
+# SPDX-License-Identifier: GPL-3.0-or-later
+"""Starting a job from inside a module."""
+
+from __future__ import annotations
+
+import fcntl
+import os
+import secrets
+import shutil
+import sys
+import time
+from typing import Any
+
+from .. import _files
+from .._commands import run
+from .._systemd import syntax
+from . import job as jobs
+from .job import Job
+
+_JOBS_KEPT = 10
+_BOOT = (
+    "import importlib, sys; sys.path.insert(0, sys.argv[1]); importlib.import_module(sys.argv[2]).main(*sys.argv[3:])"
+)
+
+
+def unfinished(*, uncollected: bool) -> Job | None:
+    """The job that is still running or, with `uncollected`, whose result nobody has seen."""
+    job = jobs.latest()
+    if job and ((job.request.exists() and jobs.busy()) or (uncollected and not job.collected.exists())):
+        return job
+    return None
+
+
+def launch(entry: str, request: dict[str, Any]) -> Job | None:
+    """Run `main("work", NAME)` of the module `entry`, then `main("recover", NAME)` however that ended.
+
+    Returns None if another job got there first.
+    """
+    jobs.RUNS.mkdir(mode=0o700, parents=True, exist_ok=True)
+    lock = os.open(jobs.RUNS, os.O_RDONLY)
+    try:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if unfinished(uncollected=False):
+            return None
+        # The last job's recovery step may be a moment from exiting.
+        while jobs.busy():
+            time.sleep(0.05)
+        _forget_old_jobs()
+        return _start(entry, request)
+    finally:
+        os.close(lock)
+
+
+def _start(entry: str, request: dict[str, Any]) -> Job:
+    job = Job(secrets.token_hex(6))
+    try:
+        # Downloads need the proxies and tokens of the task's environment.
+        _files.write_record(job.request, jobs.FORMAT, {"request": request, "environment": dict(os.environ)})
+        # Ansible's own archive of this module holds all the code, and none of the arguments.
+        shutil.copyfile(sys.modules[__name__].__spec__.loader.archive, job.code)  # type: ignore[union-attr]
+        python = [sys.executable, "-I", "-c", _BOOT, str(job.code), entry]
+        recover = " ".join(map(syntax.quoted, [*python, "recover", job.name]))
+        # The recovery may have to load a model. Short of memory, the kernel should pick us, never a server.
+        properties = [f"ExecStopPost={recover}", "TimeoutStopSec=infinity", "OOMScoreAdjust=500", "UMask=0022"]
+        options = ["--quiet", "--collect", f"--unit={jobs.UNIT}", "--description=gpufleet.inference rollout"]
+        job.started.touch()
+        run(["systemd-run", *options, *(f"--property={each}" for each in properties), *python, "work", job.name])
+    except BaseException:
+        _files.remove(job.folder)
+        raise
+    return job
+
+
+def _forget_old_jobs() -> None:
+    kept = jobs.history()[-_JOBS_KEPT:]
+    for job in (Job(folder.name) for folder in jobs.RUNS.iterdir()):
+        for leftover in (job.request, job.code) if job in kept else (job.folder,):
+            _files.remove(leftover)

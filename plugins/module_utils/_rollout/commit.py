@@ -1,0 +1,105 @@
+# SPDX-License-Identifier: GPL-3.0-or-later
+"""Making a verified handover permanent. Every step can be repeated, since recovery may start over."""
+
+from __future__ import annotations
+
+import shutil
+import time
+from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path
+
+from .. import _files, _paths
+from .._engine import gate
+from .._errors import Failure
+from .._host import accounts
+from .._jobs.report import Report
+from .._systemd import control
+from .ledger import Ledger, Move
+from .slots import Slot
+from .store import Store
+
+
+def commit(ledger: Ledger, report: Report) -> None:
+    # The links first: they need no free disk space, and decide what boots.
+    for move in ledger.moves:
+        if move.revision:
+            move.new_slot.become_the_service(at_boot=True)
+        elif move.old_slot and move.action == "stop":
+            move.old_slot.become_the_service(at_boot=False)
+        elif move.old_slot:
+            move.old_slot.remove_the_service()
+    try:
+        for move in ledger.moves:
+            if move.old_slot and move.action != "stop":
+                set_aside(move.old_slot.drop_ins() if move.revision else [], move.name, report)
+                move.old_slot.uninstall()
+    finally:
+        release(ledger, idle=[move.old_slot for move in ledger.moves if move.old_slot])
+    for move in ledger.moves:
+        if move.action == "remove":
+            _forget(move.name, report)
+        else:
+            _record(move)
+    ledger.close()
+
+
+def release(ledger: Ledger, idle: Iterable[Slot]) -> None:
+    """End the handover's hold on the units. A shield stays for as long as its gate listens."""
+    for move in ledger.moves:
+        move.new_slot.end_override()
+        move.new_slot.other.end_override()
+    for slot in idle:
+        # Waits for systemd to finish the stop.
+        control.systemctl("stop", slot.unit, check=False)
+        control.systemctl("reset-failed", slot.unit, check=False)
+        if slot.shield.exists():
+            with suppress(Failure):
+                gate.remove_shield(slot.shield.name)
+            _files.remove(slot.shield)
+    control.systemctl("daemon-reload")
+
+
+def keep_copies(paths: Iterable[Path], name: str, report: Report) -> None:
+    folder = _paths.STATE / "saved" / name / time.strftime("%Y%m%dT%H%M%S")
+    for path in paths:
+        copy = folder / path.relative_to("/")
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        copy.parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy2(path, copy)
+        report.warn(f"{name}: the hand-edited {path} is saved as {copy}")
+
+
+def set_aside(drop_ins: list[Path], name: str, report: Report) -> None:
+    keep_copies(drop_ins, name, report)
+    for path in drop_ins:
+        _files.remove(path)
+        _files.remove_if_empty(path.parent)
+
+
+def _record(move: Move) -> None:
+    if not move.revision:
+        return
+    store = Store.load(move.name)
+    store.put(move.revision)
+    store.slot, store.history, store.unit_digest = move.new_slot.letter, move.history, move.new_slot.digest()
+    store.last_number = max(store.last_number, move.revision.number)
+    store.keys.update(move.keys)
+    store.rejected.pop(move.revision.identity, None)
+    if move.abandons:
+        store.reject(move.abandons, f"it was rolled back on {time.strftime('%Y-%m-%d %H:%M')}.")
+    store.save()
+    store.drop_other_revisions()
+    needed = {"home", *(Path(revision.cache).name for revision in store.revisions())}
+    for cache in (_paths.CACHES / move.name).glob("*"):
+        if cache.name not in needed:
+            _files.remove(cache)
+
+
+def _forget(name: str, report: Report) -> None:
+    try:
+        accounts.remove_if_ours(f"sglang-{name}")
+    except Failure as failure:
+        report.warn(f"{name}: its user stays, because {failure}")
+    _files.remove(_paths.CACHES / name)
+    _files.remove(Store(name).folder)

@@ -1,0 +1,96 @@
+# SPDX-License-Identifier: GPL-3.0-or-later
+"""Making a revision out of a service and the SGLang that will run it."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import replace
+
+from .._digest import fingerprint
+from .._engine import flags as engine_flags
+from .._engine.validation import Installation
+from .._errors import Refused
+from .._host import accounts, nvidia
+from .._jobs.report import Report
+from .._runtime.recipe import RUNTIMES
+from .._systemd import control
+from . import clashes, defaults, fetch, parsers, settings
+from .compare import Change, python_of, recipe_of
+from .revision import MODEL_FLAGS, Revision
+
+_FIRST_SYSTEMD_WITH_LOG_FILTER = 253
+
+
+def compose(change: Change, installation: Installation, report: Report) -> Revision:
+    """Also makes `change.meaning` exact."""
+    service, live, grammar = change.service, change.live, installation.grammar
+    python = python_of(service, live)
+    found = {model: fetch.snapshot(change, *model) for model in fetch.hub_models(service)}
+    snapshots = {model: str(folder) for model, folder in found.items() if folder}
+    folders = {model: folder for (model, _revision), folder in snapshots.items()}
+    chosen = parsers.choose(service, live, folders.get(service.model, service.model), grammar, report)
+    change.meaning = meaning = settings.interpret(service, python, grammar, chosen)
+    if objections := engine_flags.objections({**meaning.flags, **meaning.keys}, grammar):
+        listed = "".join(f"\n  {objection}" for objection in objections)
+        raise Refused(f"SGLang {installation.version} refuses this configuration:{listed}")
+
+    flags = dict(meaning.flags)
+    local_models = [flags[name][0] for name in MODEL_FLAGS if flags.get(name, [""])[0].startswith("/")]
+    own_software = [folder for folder in installation.folders if not folder.startswith(f"{RUNTIMES}/")]
+    fingerprints = {path: fingerprint(path) for path in (*local_models, *own_software)}
+    if live and live.settings == meaning.settings:
+        # Only a restart: the defaults of the revision stay.
+        return replace(live, fingerprints=fingerprints, version=installation.version, grammar=grammar)
+
+    if service.model in folders:
+        flags.setdefault("served-model-name", [service.model])
+    flags |= {name: [folders[flags[name][0]]] for name in MODEL_FLAGS if flags.get(name, [""])[0] in folders}
+    cache = defaults.cache(service, python)
+    base_env = defaults.environment(service, python, cache)
+    visible = {**base_env, **service.env}.get("CUDA_VISIBLE_DEVICES")
+    recipe = recipe_of(service, live)
+    hide_logged_keys = bool(meaning.keys) and _must_and_can_filter_log(service.name, installation.version, report)
+    return Revision(
+        number=change.store.last_number + 1,
+        settings=meaning.settings,
+        python=python,
+        requested_version=recipe.version if recipe else None,
+        version=installation.version,
+        software=installation.folders,
+        grammar=grammar,
+        flags=flags,
+        key_names=sorted(meaning.keys),
+        command=[python, "-m", "sglang.launch_server", *engine_flags.argv(flags, grammar)],
+        user=defaults.user(service),
+        cache=str(cache),
+        base_env=base_env,
+        env=service.env,
+        directives=defaults.directives(service, cache, accounts.gpu_groups(), hide_logged_keys=hide_logged_keys),
+        gpus=clashes.gpus_used(flags, None if visible is None else visible.replace(",", " ").split(), nvidia.gpus()),
+        share_gpus=service.share_gpus,
+        chosen=chosen,
+        downloads={fetch.download_key(*model): folder for model, folder in snapshots.items()},
+        fingerprints=fingerprints,
+    )
+
+
+def known_installation(change: Change) -> Installation | None:
+    """The live revision's, if the change runs on the very same software."""
+    live = change.live
+    if not live or live.python != python_of(change.service, live) or live.env != change.service.env:
+        return None
+    if not os.path.exists(live.python) or set(live.altered_paths()) & set(live.software):
+        return None
+    return Installation(live.version, live.software, live.grammar)
+
+
+def _must_and_can_filter_log(name: str, version: str, report: Report) -> bool:
+    if not version.startswith("0."):
+        return False
+    can = control.version() >= _FIRST_SYSTEMD_WITH_LOG_FILTER
+    if not can:
+        report.warn(
+            f"{name}: SGLang {version} writes its keys to the journal, and systemd before "
+            f"{_FIRST_SYSTEMD_WITH_LOG_FILTER} cannot filter that. Whoever may read the journal can see them."
+        )
+    return can

@@ -1,0 +1,48 @@
+# SPDX-License-Identifier: GPL-3.0-or-later
+"""The operator's extra unit directives."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+from typing import Any
+
+from .._errors import Refused
+from .._systemd.syntax import require_passable
+
+_OURS = {
+    "ExecStart": "use args",
+    "Environment": "use env",
+    "EnvironmentFile": "use env",
+    "User": "use user",
+    "DynamicUser": "use user",
+    "TimeoutStopSec": "use drain_timeout",
+    **dict.fromkeys(
+        ("Type", "KillSignal", "KillMode", "SendSIGKILL", "ExecStop", "RemainAfterExit", "RefuseManualStart"),
+        "a safe handover depends on it",
+    ),
+}
+
+
+def parse(unit: Mapping[str, Any]) -> list[list[str]]:
+    """(section, key, value) triples. Values are in systemd's own syntax, and a list repeats its key."""
+    triples = []
+    for section, entries in unit.items():
+        if section not in ("Unit", "Service") or not isinstance(entries, dict):
+            raise Refused(f"unit takes the sections Unit and Service, as in Service: {{Nice: 5}}, not {section!r}")
+        for key, values in sorted(entries.items()):
+            if not re.fullmatch(r"[A-Za-z][A-Za-z0-9-]*", key):
+                raise Refused(f"unit: {key!r} is not a directive's name")
+            if key in _OURS:
+                raise Refused(f"unit: {key} cannot be set; {_OURS[key]}")
+            triples += [[section, key, _line(key, each)] for each in (values if isinstance(values, list) else [values])]
+    return triples
+
+
+def _line(key: str, value: Any) -> str:
+    if value is None or isinstance(value, (dict, list)):
+        raise Refused(f"unit: {key} needs text, a number or a list of them")
+    text = ("yes" if value else "no") if isinstance(value, bool) else str(value).strip()
+    if re.search(r"[\n\r]|\\$", text):
+        raise Refused(f"unit: {key} must be one line that does not end in a backslash")
+    return require_passable(text, f"unit: {key}")

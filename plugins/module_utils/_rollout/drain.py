@@ -1,0 +1,82 @@
+# SPDX-License-Identifier: GPL-3.0-or-later
+"""Stopping servers without cutting a stream, and knowing when their memory is free."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from .._errors import Failure
+from .._host import sockets
+from .._host.processes import Process
+from .._jobs.report import Report
+from .._systemd import control
+from .revision import Revision
+from .slots import Slot
+
+_SECONDS_TO_DIE = 120
+
+
+@dataclass
+class Outgoing:
+    slot: Slot
+    revision: Revision
+    timeout: int
+
+    def hold(self) -> None:
+        """Until the handover ends, a `systemctl restart` must not put it back beside its successor."""
+        self.slot.override(
+            [
+                ["Unit", "RefuseManualStart", "yes"],
+                ["Service", "KillSignal", "SIGINT"],
+                ["Service", "KillMode", "mixed"],
+                ["Service", "TimeoutStopSec", str(self.timeout + 5)],
+                ["Service", "SuccessExitStatus", "1 130 SIGKILL"],
+            ]
+        )
+
+
+class Drain:
+    """Looks at the server when it is made, so that `stop` has nothing left to find out."""
+
+    def __init__(self, outgoing: Outgoing) -> None:
+        self.outgoing = outgoing
+        status = control.status(outgoing.slot.unit)
+        self._main = Process(status.main_pid)
+        self._workers = [Process(pid) for pid in status.pids() if pid != status.main_pid]
+        self.serving = bool(sockets.held_by(status.pids(), sockets.on_port(outgoing.revision.port)))
+        self._status = status
+        self._killed_at: float | None = None
+
+    def done(self, elapsed: float, report: Report) -> bool:
+        busy_workers = any(worker.alive() for worker in self._workers)
+        if not busy_workers and not self._main.alive():
+            return True
+        if self._killed_at is not None:
+            if elapsed - self._killed_at > _SECONDS_TO_DIE:
+                raise Failure(f"{self.outgoing.slot.unit} does not die even by SIGKILL; its driver or disk may hang")
+        elif not self.serving or (self._workers and not busy_workers):
+            # SGLang ends its workers after its last response. All that follows is Python taking itself apart.
+            self._kill(elapsed)
+        elif elapsed > self.outgoing.timeout:
+            name, limit = self.outgoing.slot.name, self.outgoing.timeout
+            report.warn(f"{name}: requests were still running after drain_timeout ({limit} s) and were cut.")
+            self._kill(elapsed)
+        return False
+
+    def _kill(self, elapsed: float) -> None:
+        self._workers += map(Process, self._status.pids())
+        self._killed_at = elapsed
+        # It may have exited this instant.
+        control.systemctl("kill", "--signal=SIGKILL", self.outgoing.slot.unit, check=False)
+
+
+def stop(drains: Sequence[Drain], report: Report) -> None:
+    if not drains:
+        return
+    began = time.monotonic()
+    control.systemctl("stop", "--no-block", *(drain.outgoing.slot.unit for drain in drains), check=False)
+    while drains := [drain for drain in drains if not drain.done(time.monotonic() - began, report)]:
+        report.progress(f"waiting for running requests ({time.monotonic() - began:.0f} s)")
+        time.sleep(0.005)

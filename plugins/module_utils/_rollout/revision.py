@@ -1,0 +1,71 @@
+# SPDX-License-Identifier: GPL-3.0-or-later
+"""A revision: everything needed to start one configuration again, whatever later releases default to."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from .._digest import digest, fingerprint
+from .._engine import endpoint
+from .._engine.flags import Flags, Grammar
+from .settings import Settings
+
+MODEL_FLAGS = ("model-path", "speculative-draft-model-path")
+
+
+@dataclass
+class Revision:
+    settings: Settings
+    python: str
+    # As the inventory had it or the default was; None for the operator's own interpreter.
+    requested_version: str | None
+    version: str
+    software: list[str]
+    grammar: Grammar
+    flags: Flags
+    key_names: list[str]
+    command: list[str]
+    user: str
+    cache: str
+    # Ours, in the unit; and the operator's, in a file that only root can read.
+    base_env: dict[str, str]
+    env: dict[str, str]
+    directives: list[list[str]]
+    gpus: list[str]
+    share_gpus: bool
+    # Parsers that `auto` chose, by flag.
+    chosen: dict[str, str]
+    # Snapshot folders, by "id@revision".
+    downloads: dict[str, str]
+    # Of what the revision cannot restore, by path.
+    fingerprints: dict[str, str]
+    number: int = 0
+    verified_at: float | None = None
+    # What the last verification asked for, and found.
+    expect: dict[str, Any] = field(default_factory=dict)
+    checks: list[dict[str, Any]] = field(default_factory=list)
+
+    @property
+    def host(self) -> str:
+        return self.flags["host"][0]
+
+    @property
+    def port(self) -> int:
+        return int(self.flags["port"][0])
+
+    @property
+    def url(self) -> str:
+        return endpoint.url(self.host, self.port, "https" if "ssl-certfile" in self.flags else "http")
+
+    @property
+    def models(self) -> list[str]:
+        return [self.flags[name][0] for name in MODEL_FLAGS if self.flags.get(name)]
+
+    @property
+    def identity(self) -> str:
+        """Equal for two attempts at the same thing. Repairing a model or an own interpreter makes a new one."""
+        return digest([self.settings, self.fingerprints])
+
+    def altered_paths(self) -> list[str]:
+        return [path for path, recorded in self.fingerprints.items() if fingerprint(path) != recorded]

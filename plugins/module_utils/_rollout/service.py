@@ -1,0 +1,205 @@
+# SPDX-License-Identifier: GPL-3.0-or-later
+"""A service as the inventory wants it, with everything refused that can be judged from the text alone."""
+
+from __future__ import annotations
+
+import ipaddress
+import json
+import posixpath
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, fields
+from typing import Any
+
+from .._checks.expectations import Expectations
+from .._errors import Refused
+from .._models.download import is_hub_id
+from .._runtime.recipe import parse_version
+from .._secrets import is_secret_flag, secrets_in
+from .._systemd.syntax import require_passable
+from . import directives
+
+# "sglang-" and the name make a user name, of which Linux allows 32 characters.
+_NAME = re.compile(r"[a-zA-Z0-9][a-zA-Z0-9_.-]{0,24}(?<!\.[ab])")
+_GPU = re.compile(r"\d+|(GPU|MIG)-[0-9a-fA-F-]+")
+
+
+@dataclass(frozen=True)
+class Policy:
+    """How a service is changed and judged. None of it is a reason to restart."""
+
+    drain_timeout: int = 120
+    stall_timeout: int = 300
+    standby: bool = True
+    expect: dict[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Service:
+    name: str
+    state: str = "started"
+    model: str = ""
+    model_revision: str | None = None
+    version: str | None = None
+    python: str | None = None
+    runtime: dict[str, Any] = field(default_factory=dict)
+    user: str | None = None
+    host: str = "127.0.0.1"
+    port: int = 30000
+    api_key: str | None = None
+    allow_unauthenticated: bool = False
+    reasoning_parser: str = "auto"
+    tool_call_parser: str = "auto"
+    args: dict[str, Any] = field(default_factory=dict)
+    env: dict[str, str] = field(default_factory=dict)
+    gpus: list[str] | None = None
+    share_gpus: bool = False
+    numa_node: int | None = None
+    directives: list[list[str]] = field(default_factory=list)
+    policy: Policy = field(default_factory=Policy)
+
+    @property
+    def runs(self) -> bool:
+        return self.state in ("started", "restarted")
+
+    @property
+    def secrets(self) -> list[str]:
+        in_args = [value for name, value in self.args.items() if is_secret_flag(name.replace("_", "-"))]
+        return [self.api_key or "", *secrets_in(self.env), *(each for each in in_args if isinstance(each, str))]
+
+
+def parse_all(entries: Sequence[Mapping[str, Any]], runtime: Mapping[str, Any]) -> list[Service]:
+    """`runtime` holds the runtime options that a service has unless it says otherwise."""
+    services = [parse(entry, runtime) for entry in entries]
+    names = [service.name for service in services]
+    if repeated := [name for name in names if names.count(name) > 1]:
+        raise Refused(f"two services are named {repeated[0]}")
+    return services
+
+
+def parse(entry: Mapping[str, Any], runtime: Mapping[str, Any]) -> Service:
+    given = _present(entry)
+    name = given.get("name", "")
+    if not _NAME.fullmatch(name):
+        raise Refused(f"each service needs a name of 1 to 25 letters, digits, '.', '-' or '_', not {name!r}")
+    try:
+        policy = Policy(**{each.name: given.pop(each.name) for each in fields(Policy) if each.name in given})
+        given = {option: _READERS[option](value) if option in _READERS else value for option, value in given.items()}
+        if "python" in given and ("version" in given or _present(given.get("runtime", {}))):
+            raise Refused("python names your own interpreter, so version and runtime cannot be given with it")
+        given["runtime"] = {**_present(runtime), **_present(given.get("runtime", {}))}
+        given["directives"] = directives.parse(given.pop("unit", {}))
+        service = Service(policy=policy, **given)
+        if service.runs:
+            _require_sound(service)
+    except Refused as refusal:
+        raise Refused(f"{name}: {refusal}") from None
+    return service
+
+
+def _require_sound(service: Service) -> None:
+    if not service.model:
+        raise Refused("model is required")
+    if service.model_revision and not is_hub_id(service.model):
+        raise Refused("model_revision applies only to a model given as a Hugging Face id")
+    if not 0 < service.port < 65536:
+        raise Refused(f"port {service.port} is not between 1 and 65535")
+    if not (ipaddress.ip_address(service.host).is_loopback or service.api_key or service.allow_unauthenticated):
+        raise Refused(f"on {service.host} anyone could use it: set api_key, or allow_unauthenticated: true")
+    if service.gpus is not None and "CUDA_VISIBLE_DEVICES" in service.env:
+        raise Refused("give either gpus or CUDA_VISIBLE_DEVICES, not both")
+    if min(service.policy.drain_timeout, service.policy.stall_timeout) < 1:
+        raise Refused("drain_timeout and stall_timeout are in seconds, and at least 1")
+    Expectations.from_options(service.policy.expect)
+
+
+def _present(options: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in options.items() if value is not None}
+
+
+def _model(model: str) -> str:
+    if model.startswith("/"):
+        return posixpath.normpath(require_passable(model, "model"))
+    if not is_hub_id(model):
+        raise Refused(f"model must be an absolute path or a Hugging Face id (owner/name), not {model!r}")
+    return model
+
+
+def _python(path: str) -> str:
+    if not path.startswith("/"):
+        raise Refused(f"python must be an absolute path, not {path!r}")
+    return path
+
+
+def _host(host: str) -> str:
+    try:
+        return str(ipaddress.ip_address("127.0.0.1" if host == "localhost" else host.strip("[] ")))
+    except ValueError:
+        raise Refused(f"host must be an IP address of this host, or 0.0.0.0 for all, not {host!r}") from None
+
+
+def _api_key(key: object) -> str | None:
+    if not isinstance(key, str):
+        raise Refused("YAML did not read api_key as text: put it in quotes")
+    # A vaulted value or a file's contents often end in a newline, which no HTTP header can hold.
+    key = key.strip()
+    if not re.fullmatch(r"([!-,.-~][ -~]*)?", key):
+        raise Refused("api_key must be printable ASCII and must not start with a dash")
+    return key or None
+
+
+def _parser(name: object) -> str:
+    if name is False:
+        return "none"
+    if not isinstance(name, str) or not name.strip():
+        raise Refused(f"a parser is auto, none or a name, not {name!r}")
+    return name.strip().lower() if name.strip().lower() in ("auto", "none") else name.strip()
+
+
+def _args(args: Mapping[str, Any]) -> dict[str, Any]:
+    cleaned: dict[str, Any] = {}
+    for written, value in args.items():
+        name = written.strip().lstrip("-")
+        if not re.fullmatch(r"\w[\w.-]*", name, re.ASCII):
+            raise Refused(f"args: {re.split('[ =]', written)[0]!r}... is not a flag's name; write 'name: value'")
+        if value is None:
+            raise Refused(f"args: {name} has no value; for a switch write '{name}: true'")
+        require_passable(value if isinstance(value, str) else _text_in(value), f"args: {name}")
+        if cleaned.setdefault(name, value) != value:
+            raise Refused(f"args sets --{name} twice, with different values")
+    return cleaned
+
+
+def _text_in(value: Any) -> str:
+    items = value if isinstance(value, list) else [value]
+    return "".join(item if isinstance(item, str) else json.dumps(item, ensure_ascii=False) for item in items)
+
+
+def _env(env: Mapping[str, Any]) -> dict[str, str]:
+    for name, value in env.items():
+        if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", name):
+            raise Refused(f"env: {name.partition('=')[0]!r} is not a variable's name; write 'NAME: value'")
+        if isinstance(value, bool) or not isinstance(value, (str, int, float)):
+            raise Refused(f"env: YAML read {name} as a {type(value).__name__}, not as text: put the value in quotes")
+    return {name: require_passable(str(value), f"env: {name}") for name, value in env.items()}
+
+
+def _gpus(gpus: Sequence[object]) -> list[str]:
+    names = [str(gpu).strip() for gpu in gpus]
+    if not all(map(_GPU.fullmatch, names)) or len(set(names)) < len(names):
+        raise Refused(f"gpus must list different indices or UUIDs, as nvidia-smi shows them, not {gpus}")
+    return names
+
+
+_READERS: dict[str, Any] = {
+    "model": _model,
+    "version": parse_version,
+    "python": _python,
+    "host": _host,
+    "api_key": _api_key,
+    "reasoning_parser": _parser,
+    "tool_call_parser": _parser,
+    "args": _args,
+    "env": _env,
+    "gpus": _gpus,
+}

@@ -1,0 +1,140 @@
+# SPDX-License-Identifier: GPL-3.0-or-later
+"""A service's two units, and the links that make one of them the service.
+
+`sglang-NAME.service` is a link to the live unit, and the boot target wants that link.
+One rename therefore switches both what the name means and what boots.
+"""
+
+from __future__ import annotations
+
+import json
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from .. import _files, _paths
+from .._digest import digest
+from .._engine.flags import Flags
+from .._systemd import syntax
+from .revision import Revision
+from .store import SERVICES
+
+GATE_VARIABLE = "GPUFLEET_GATE"
+_OVERRIDE = "zz-gpufleet-rollout.conf"
+_HEADER = "# Written by gpufleet.inference. Change the inventory, not this file.\n"
+
+
+@dataclass(frozen=True)
+class Slot:
+    name: str
+    letter: str
+
+    @property
+    def unit(self) -> str:
+        return f"sglang-{self.name}.{self.letter}.service"
+
+    @property
+    def alias(self) -> str:
+        return f"sglang-{self.name}.service"
+
+    @property
+    def other(self) -> Slot:
+        return Slot(self.name, "b" if self.letter == "a" else "a")
+
+    @property
+    def path(self) -> Path:
+        return _paths.UNITS / self.unit
+
+    @property
+    def shield(self) -> Path:
+        """Exists while an nftables table, named as the file is, guards this unit's gate."""
+        return _paths.VOLATILE / "shields" / f"gpufleet_{self.name}_{self.letter}"
+
+    def command(self, revision: Revision) -> list[str]:
+        return [*revision.command, *(["--config", str(self._keys_file)] if revision.key_names else [])]
+
+    def text(self, revision: Revision) -> str:
+        own = [
+            ["Unit", "Description", f"SGLang {self.name}, revision {revision.number}"],
+            *(
+                ["Service", "Environment", syntax.quoted(f"{name}={value}")]
+                for name, value in revision.base_env.items()
+            ),
+            ["Service", "Environment", f"{GATE_VARIABLE}="],
+            ["Service", "EnvironmentFile", str(self._env_file)],
+            ["Service", "ExecStart", f"{syntax.command(self.command(revision))} \\\n    ${GATE_VARIABLE}"],
+        ]
+        install = [["Install", "Alias", self.alias], ["Install", "WantedBy", "multi-user.target"]]
+        return _HEADER + syntax.unit([*own, *revision.directives, *install])
+
+    def install(self, revision: Revision, keys: Flags) -> None:
+        _files.write(self._env_file, syntax.environment_file(revision.env))
+        self.write_keys(revision, keys)
+        _files.write(self.path, self.text(revision), 0o644)
+
+    def write_keys(self, revision: Revision, keys: Flags) -> None:
+        values = {name: words[0] if len(words) == 1 else words for name, words in keys.items()}
+        if values:
+            # SGLang reads YAML, of which JSON is a part.
+            _files.write(self._keys_file, json.dumps(values, ensure_ascii=False) + "\n", 0o400, revision.user)
+
+    def keys(self) -> Flags:
+        values = json.loads(self._keys_file.read_bytes()) if self._keys_file.exists() else {}
+        return {name: [value] if isinstance(value, str) else value for name, value in values.items()}
+
+    def digest(self) -> str:
+        return digest([os.fsdecode(path.read_bytes()) for path in (self.path, self._env_file) if path.exists()])
+
+    def drop_ins(self) -> list[Path]:
+        """The operator's, on either unit or the alias."""
+        roots = (_paths.UNITS, _paths.UNITS.with_name("system.control"), _paths.VOLATILE_UNITS)
+        folders = [root / f"{unit}.d" for root in roots for unit in (self.alias, self.unit, self.other.unit)]
+        return [path for folder in folders for path in sorted(folder.glob("*.conf")) if path.name != _OVERRIDE]
+
+    def files(self) -> list[Path]:
+        return [self.path, self._env_file]
+
+    def override(self, directives: Sequence[Sequence[str]]) -> None:
+        """For the length of a handover. Under /run, so that no boot can meet it."""
+        _files.write(self._override_file, syntax.unit(directives), 0o644)
+
+    def end_override(self) -> None:
+        _files.remove(self._override_file)
+        _files.remove_if_empty(self._override_file.parent)
+
+    def is_the_service(self, *, at_boot: bool) -> bool:
+        named = (_paths.UNITS / self.alias).resolve() == self.path.resolve()
+        return named and any(map(os.path.lexists, self._boot_links)) == at_boot
+
+    def become_the_service(self, *, at_boot: bool) -> None:
+        _files.link(_paths.UNITS / self.alias, str(self.path))
+        if at_boot:
+            _files.link(self._boot_links[0], str(_paths.UNITS / self.alias))
+        # The second is what `systemctl enable` makes.
+        for link in self._boot_links[1:] if at_boot else self._boot_links:
+            _files.remove(link)
+
+    def uninstall(self) -> None:
+        for path in (self._boot_links[1], self.path, self._env_file, self._keys_file):
+            _files.remove(path)
+
+    def remove_the_service(self) -> None:
+        _files.remove(self._boot_links[0])
+        _files.remove(_paths.UNITS / self.alias)
+
+    @property
+    def _boot_links(self) -> list[Path]:
+        return [_paths.UNITS / "multi-user.target.wants" / unit for unit in (self.alias, self.unit)]
+
+    @property
+    def _env_file(self) -> Path:
+        return SERVICES / self.name / f"{self.letter}.env"
+
+    @property
+    def _keys_file(self) -> Path:
+        return SERVICES / self.name / f"{self.letter}.keys.yaml"
+
+    @property
+    def _override_file(self) -> Path:
+        return _paths.VOLATILE_UNITS / f"{self.unit}.d" / _OVERRIDE

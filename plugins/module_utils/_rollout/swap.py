@@ -1,0 +1,137 @@
+# SPDX-License-Identifier: GPL-3.0-or-later
+"""Replacing running servers by others with the shortest gap: warm, standby, drain, start."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable, Sequence
+
+from .._commands import run
+from .._errors import Failure
+from .._host import memory, nvidia
+from .._jobs.report import Report
+from .._systemd import control
+from . import defaults, drain, standby, warming
+from .drain import Drain, Outgoing
+from .start import Incoming, wait_until
+
+# How long an idle server takes from SIGINT to its exit, with a little to spare.
+_IDLE_STOP_SECONDS = 0.4
+
+
+class Swap:
+    def __init__(self, outgoing: Sequence[Outgoing], incoming: Sequence[Incoming], report: Report) -> None:
+        self.outgoing, self.incoming, self._report = outgoing, incoming, report
+        self.label = "+".join(
+            dict.fromkeys([*(new.slot.name for new in incoming), *(old.slot.name for old in outgoing)])
+        )
+        # Why a service gets a plain restart, by name.
+        self.plain: dict[str, str] = {}
+        self.stopped_at: float | None = None
+        self._gpus = [gpu for server in incoming for gpu in server.revision.gpus]
+        self._free_before = nvidia.free_memory(self._gpus)
+        self._gpus_checked_at = 0.0
+
+    def get_ready(self, watch: Callable[[], None], *, overlap: bool = True) -> None:
+        """All that can be done while the old servers serve. `watch` may raise to give up."""
+        overlap = overlap and any(Drain(server).serving for server in self.outgoing)
+        for old in self.outgoing:
+            old.hold()
+        for server in self.incoming:
+            self._hold(server, overlap=overlap)
+        control.systemctl("daemon-reload")
+        if not overlap:
+            return
+
+        def watch_all() -> None:
+            watch()
+            self._watch_standbys()
+
+        # The imports run while the weights are read.
+        for server in self._standbys():
+            self._report.enter(self.label, "standby", f"starting revision {server.revision.number} beside the old one")
+            server.start()
+        if self.incoming:
+            self._report.enter(self.label, "warm", "reading the weights into memory")
+            revisions = [server.revision for server in self.incoming]
+            warming.warm(revisions, [old.revision for old in self.outgoing], self._report, watch_all)
+        if self._standbys():
+            self._report.enter(self.label, "standby", "waiting for it to reach its gate")
+            wait_until(lambda: all(each.gate and each.gate.reached() for each in self._standbys()), watch_all, 0.1)
+            # The journal is a moment behind, and its last line tells when the gate is polled.
+            time.sleep(0.3)
+            self._gpus_checked_at = 0
+            watch_all()
+
+    def stop_old(self) -> None:
+        drains = [Drain(old) for old in self.outgoing]
+        if not drains:
+            return
+        self._watch_standbys()
+        self._report.enter(self.label, "drain", "letting running requests finish")
+        for gate in filter(None, (server.gate for server in self.incoming[:1])):
+            gate.wait_until_before_poll(_IDLE_STOP_SECONDS)
+        self.stopped_at = time.monotonic()
+        drain.stop(drains, self._report)
+        nvidia.wait_for_release([gpu for old in self.outgoing for gpu in old.revision.gpus])
+
+    def start_new(self) -> None:
+        for server in self.incoming:
+            self._report.enter(self.label, "start", f"loading revision {server.revision.number} of {server.slot.name}")
+            if server.gate:
+                run(defaults.stale_lock_removal(server.revision.cache), check=False)
+                server.require_alive()
+                server.gate.open()
+                server.note_progress()
+            else:
+                server.start()
+            # One at a time: servers that share a GPU each size themselves by what is free.
+            wait_until(server.ready, server.watch)
+
+    def outage(self, server: Incoming, since: float | None = None) -> float | None:
+        """Seconds from the request to stop until the new server first answered."""
+        since = since or self.stopped_at
+        return round(server.answered_at - since, 2) if since and server.answered_at else None
+
+    def close(self) -> None:
+        for server in self.incoming:
+            server.close()
+
+    def _standbys(self) -> list[Incoming]:
+        return [server for server in self.incoming if server.gate]
+
+    def _hold(self, server: Incoming, *, overlap: bool) -> None:
+        if overlap:
+            revision = server.revision
+            free = {gpu: self._free_before[gpu] for gpu in revision.gpus if gpu in self._free_before}
+            reason = None if server.policy.standby else "standby is switched off"
+            reason = reason or standby.obstacle(revision.flags, revision.grammar, free, memory.available())
+            if not reason:
+                try:
+                    server.hold(gated=True)
+                    return
+                except Failure as failure:
+                    reason = f"its gate cannot be shielded from the network ({failure})"
+            self._go_plain(server, reason)
+        server.hold(gated=False)
+
+    def _go_plain(self, server: Incoming, reason: str) -> None:
+        self.plain[server.slot.name] = reason
+        self._report.enter(self.label, "standby", f"plain restart of {server.slot.name}: {reason}")
+
+    def _watch_standbys(self) -> None:
+        standbys = self._standbys()
+        for server in standbys:
+            if server.gate and server.gate.reached():
+                # It is waiting for us, not stalled.
+                server.note_progress()
+            server.watch()
+        if not standbys or time.monotonic() - self._gpus_checked_at < 0.5:
+            return
+        self._gpus_checked_at = time.monotonic()
+        if reason := standby.overreach(self._free_before, nvidia.free_memory(self._gpus)):
+            drain.stop([Drain(Outgoing(server.slot, server.revision, 0)) for server in standbys], self._report)
+            for server in standbys:
+                self._go_plain(server, reason)
+                server.hold(gated=False)
+            control.systemctl("daemon-reload")

@@ -1,0 +1,94 @@
+# SPDX-License-Identifier: GPL-3.0-or-later
+"""What a runtime is made of, and the name that follows from that."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from .. import _paths
+from .._digest import digest
+from .._errors import Refused
+from .._secrets import has_url_credentials
+
+DEFAULT_VERSION = "1.0.1"
+RUNTIMES = _paths.SOFTWARE / "runtimes"
+# A compiler, headers and ninja for the JIT; venv to install uv; numactl, or SGLang silently skips NUMA binding.
+_SYSTEM_PACKAGES = ["g++", "python3-dev", "python3-venv", "libnuma1", "numactl", "ninja-build"]
+
+OPTIONS: dict[str, dict[str, Any]] = {
+    "packages": {"type": "list", "elements": "str"},
+    "no_deps": {"type": "bool"},
+    "index_url": {"type": "str"},
+    "extra_index_urls": {"type": "list", "elements": "str"},
+    "wheelhouse": {"type": "path"},
+    "git": {"type": "str"},
+    "git_revision": {"type": "str"},
+    "git_subdirectory": {"type": "str"},
+    "system_packages": {"type": "list", "elements": "str"},
+}
+
+
+@dataclass(frozen=True)
+class Recipe:
+    version: str
+    packages: list[str] = field(default_factory=list)
+    no_deps: bool = False
+    index_url: str = ""
+    extra_index_urls: list[str] = field(default_factory=list)
+    wheelhouse: str = ""
+    git: str = ""
+    git_revision: str = ""
+    git_subdirectory: str = "python"
+    system_packages: list[str] = field(default_factory=_SYSTEM_PACKAGES.copy)
+
+    def __post_init__(self) -> None:
+        if self.git and not self.git_revision:
+            raise Refused("a runtime from git needs git_revision, best a commit")
+        if any(map(has_url_credentials, [self.git, *filter(lambda package: "git+" in package, self.packages)])):
+            raise Refused("a git URL with credentials would show in the process list: use an ssh key or ~/.netrc")
+        if any(package.lstrip().startswith("-") or "\n" in package for package in self.packages):
+            raise Refused("each of a runtime's packages must be one requirement, such as flashinfer-cubin==0.7.7")
+
+    @classmethod
+    def of(cls, version: str, options: Mapping[str, Any]) -> Recipe:
+        return cls(version, **{name: options[name] for name in OPTIONS if options.get(name) is not None})
+
+    @property
+    def requirements(self) -> list[str]:
+        subdirectory = f"#subdirectory={self.git_subdirectory}" if self.git_subdirectory else ""
+        source = f" @ git+{self.git}@{self.git_revision}{subdirectory}" if self.git else f"=={self.version}"
+        return [f"sglang{source}", *sorted({package.strip() for package in self.packages})]
+
+    @property
+    def name(self) -> str:
+        """Leaves out where packages come from: another mirror is no reason to restart a server."""
+        return f"{'git' if self.git else self.version}-{digest([self.requirements, self.no_deps])}"
+
+    @property
+    def folder(self) -> Path:
+        return RUNTIMES / self.name
+
+    @property
+    def python(self) -> str:
+        return str(self.folder / "bin/python")
+
+    @property
+    def manifest(self) -> Path:
+        """Written last, so a runtime without it is a build that was interrupted."""
+        return self.folder / "gpufleet.json"
+
+    def built(self) -> bool:
+        return self.manifest.exists()
+
+
+def parse_version(value: object) -> str:
+    if isinstance(value, (int, float)):
+        raise Refused(f'YAML read the version as the number {value}: write it in full and in quotes, as "1.0.1"')
+    version = str(value).strip().removeprefix("v")
+    if not re.fullmatch(r"\d+(\.\d+)+[\w.+]*", version):
+        raise Refused(f"version must be one release of SGLang, such as {DEFAULT_VERSION}, not {value!r}")
+    return version

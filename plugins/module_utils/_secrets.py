@@ -1,0 +1,57 @@
+# SPDX-License-Identifier: GPL-3.0-or-later
+"""Which settings are secret, and how they are kept out of text."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+HIDDEN = "********"
+_SECRET_FLAG = re.compile(r"(^|-)(keys?|key-b|password|secret|(hf|api|auth|access)-token)$")
+_SECRET_VARIABLE = re.compile(r"(^|_)(API_?KEY|KEY|SECRET|PASSWORD|PASSWD|CREDENTIALS?|AUTH|HEADERS)(_|$)|TOKEN$", re.I)
+_SECRET_JSON_FIELD = re.compile(r'("[^"]*(?:password|secret|_key|_token)"\s*:\s*")(?:[^"\\]|\\.)+', re.I)
+_URL_CREDENTIALS = re.compile(r"(?<=://)[^/\s]+(?=@)")
+# A shorter secret is hidden only as a whole word, or it would shred every message.
+_DISTINCTIVE_LENGTH = 8
+
+
+def is_secret_flag(name: str) -> bool:
+    return bool(_SECRET_FLAG.search(name))
+
+
+def is_secret_variable(name: str) -> bool:
+    return bool(_SECRET_VARIABLE.search(name))
+
+
+def secrets_in(env: Mapping[str, str]) -> list[str]:
+    return [value for name, value in env.items() if is_secret_variable(name)]
+
+
+def has_url_credentials(text: str) -> bool:
+    return any(":" in found or text.startswith("http") for found in _URL_CREDENTIALS.findall(text))
+
+
+class Redactor:
+    def __init__(self) -> None:
+        self._patterns: dict[str, re.Pattern[str]] = {}
+
+    def add(self, secrets: Iterable[str]) -> None:
+        for secret in filter(None, secrets):
+            for form in (secret, repr(secret)[1:-1], json.dumps(secret)[1:-1]):
+                literal = re.escape(form)
+                whole_word = rf"(?<![\w.-]){literal}(?![\w-]|\.\w)"
+                self._patterns[form] = re.compile(literal if len(secret) >= _DISTINCTIVE_LENGTH else whole_word)
+
+    def __call__(self, value: Any) -> Any:
+        """A copy of text, or of JSON-like data, without the secrets."""
+        if isinstance(value, dict):
+            return {key: self(item) for key, item in value.items()}
+        if isinstance(value, list):
+            return [self(item) for item in value]
+        if not isinstance(value, str):
+            return value
+        for form in sorted(self._patterns, key=len, reverse=True):
+            value = self._patterns[form].sub(HIDDEN, value)
+        return _SECRET_JSON_FIELD.sub(rf"\g<1>{HIDDEN}", _URL_CREDENTIALS.sub(HIDDEN, value))

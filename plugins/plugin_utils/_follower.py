@@ -1,0 +1,78 @@
+# SPDX-License-Identifier: GPL-3.0-or-later
+"""The controller's side of detached work: start it, show its phases, return its result."""
+
+from __future__ import annotations
+
+import re
+from typing import Any
+
+from ansible.plugins.action import ActionBase
+from ansible.utils.display import Display
+
+_display = Display()
+# A log line or a model's answer must not steer the operator's terminal.
+_CONTROL_CHARACTERS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+
+
+class FollowingAction(ActionBase):
+    MODULE = ""
+
+    def run(self, tmp: str | None = None, task_vars: dict[str, Any] | None = None) -> dict[str, Any]:
+        super().run(tmp, task_vars)
+        self._variables = task_vars or {}
+        try:
+            result = self._obtain_result()
+        finally:
+            self._remove_tmp_path(self._connection._shell.tmpdir)  # type: ignore[no-untyped-call]
+        for notice in result.pop("notices", ()):
+            _display.warning(f"{self._host}: {notice}")
+        if not result.get("failed") and result.get("operation") != "prepare":
+            self._show(result.get("msg", ""))
+        return result
+
+    @property
+    def _host(self) -> str:
+        return str(self._task.delegate_to or self._variables["inventory_hostname"])
+
+    def _obtain_result(self) -> dict[str, Any]:
+        while "job" in (answer := self._call(self.MODULE, self._task.args)):
+            if not answer.get("earlier"):
+                return {**_facts(answer), **self._follow(answer["job"])}
+            self._show("following a rollout that was started earlier")
+            outcome = self._follow(answer["job"])
+            # Whoever repeats a rollback without having seen its end does not mean to go back twice.
+            if outcome.get("operation") == self._task.args.get("operation") == "rollback":
+                return outcome
+            self._show(
+                f"the earlier rollout {'failed' if outcome.get('failed') else 'succeeded'}: {outcome.get('msg')}"
+            )
+            if outcome.get("unfollowed"):
+                return outcome
+        return answer
+
+    def _follow(self, job: str) -> dict[str, Any]:
+        seen = 0
+        while True:
+            news = self._call("gpufleet.inference.sglang_job", {"job": job, "after": seen})
+            if "events" not in news:
+                return {**news, "unfollowed": True}
+            for event in news["events"]:
+                self._show(f"{event['service']} {event['phase']}: {event['message']}".strip())
+            seen += len(news["events"])
+            if news["outcome"]:
+                return dict(news["outcome"])
+
+    def _call(self, module: str, arguments: dict[str, Any]) -> dict[str, Any]:
+        result: dict[str, Any] = self._execute_module(module, dict(arguments), task_vars=self._variables)
+        # At -vvv it would show every argument.
+        result.pop("invocation", None)
+        return result
+
+    def _show(self, text: str) -> None:
+        for line in [] if self._task.no_log else text.splitlines():
+            _display.display(f"  [{self._host}] {_CONTROL_CHARACTERS.sub('?', line)}")
+
+
+def _facts(answer: dict[str, Any]) -> dict[str, Any]:
+    """Such as the interpreter that Ansible has just discovered."""
+    return {name: value for name, value in answer.items() if name == "ansible_facts"}

@@ -1,0 +1,5 @@
+---
+sglang_services: []
+sglang_only: []
+sglang_force: false
+sglang_operation: apply
