@@ -1,0 +1,98 @@
+# SPDX-License-Identifier: GPL-3.0-or-later
+"""The figures of a server: its KV pool, its speculation and its speed."""
+
+from __future__ import annotations
+
+import time
+from typing import Any
+
+from .._engine.cures import KV_CURE, pool_is_starved
+from .attempts import Verdict, settle
+from .expectations import Expectations
+from .probe import Probe
+from .reply import assemble
+from .server import EMBEDDINGS, Server
+
+_TOPICS = ("a bicycle", "a rainbow", "a compiler", "a vaccine", "a lighthouse")
+_SPEED_TOKENS = 64
+_USEFUL_ACCEPT_LENGTH = 1.1
+
+
+def judge_pool(server: Server, floor: int | None) -> Verdict:
+    pool, context = server.kv_tokens, server.context
+    if not pool or not context:
+        return Verdict("inconclusive", "the server does not report its KV pool and context length")
+    size = f"the KV pool holds {pool:,} tokens for a context of {context:,}"
+    if floor and pool < floor:
+        return Verdict("failed", f"{size}, below min_kv_tokens {floor:,}: {KV_CURE}", value=pool)
+    if floor or pool >= context:
+        return Verdict("passed", size, value=pool)
+    if pool_is_starved(pool, context) and not server.kv_capped:
+        return Verdict("failed", f"{size}: {KV_CURE}; or accept it with min_kv_tokens", value=pool)
+    return Verdict("inconclusive", f"{size}, so longer requests are refused", value=pool)
+
+
+def judge_speculation(meta: dict[str, Any], algorithm: str, floor: float | None) -> Verdict:
+    tokens, steps = meta.get("completion_tokens") or 0, meta.get("spec_verify_ct")
+    if tokens < 8:
+        return Verdict("inconclusive", "the answer was too short to show speculation")
+    if not steps:
+        return Verdict("failed", f"{algorithm} speculation is configured, but no draft was verified")
+    length = round(meta.get("spec_accept_length") or tokens / steps, 2)
+    active = f"{algorithm} speculation is active, with an accept length of {length:g}"
+    if floor and length < floor:
+        return Verdict("failed", f"{active}, below min_accept_length {floor:g}", value=length)
+    if not floor and length < _USEFUL_ACCEPT_LENGTH:
+        return Verdict("inconclusive", f"{active}: the draft gains nothing on this prompt", value=length)
+    return Verdict("passed", active, value=length)
+
+
+def judge_speed(rate: float, expected: Expectations) -> Verdict:
+    rate = round(rate, 1)
+    measured = f"one request decodes {rate:g} tokens/s"
+    floor, ratio, last = expected.min_tokens_per_second, expected.min_speed_ratio, expected.last_tokens_per_second
+    if floor and rate < floor:
+        return Verdict("failed", f"{measured}, below min_tokens_per_second {floor:g}", value=rate)
+    if last:
+        measured += f", against {last:g} at the last good revision"
+        if ratio and rate < ratio * last:
+            return Verdict("failed", f"{measured}: below min_speed_ratio {ratio:g}", value=rate)
+    return Verdict("passed", measured, value=rate)
+
+
+def kv_pool(probe: Probe) -> Verdict | None:
+    floor = probe.expected.min_kv_tokens
+    return judge_pool(probe.server, floor) if floor or probe.server.endpoint != EMBEDDINGS else None
+
+
+def speculation(probe: Probe) -> Verdict | None:
+    algorithm, floor = probe.server.speculation, probe.expected.min_accept_length
+    if not algorithm:
+        if floor and not probe.server.described:
+            return Verdict("inconclusive", "the server does not say whether it speculates")
+        return Verdict("failed", "min_accept_length is set, but the server does not speculate") if floor else None
+
+    def generate(attempt: int) -> Verdict:
+        sampling = {"temperature": 0, "max_new_tokens": probe.budget(128)}
+        response = probe.post("/generate", {"text": _essay(attempt) + "\n\n", "sampling_params": sampling})
+        verdict = judge_speculation(response.get("meta_info") or {}, algorithm, floor)
+        return Verdict(verdict.status, verdict.message, response.get("text", ""), verdict.value)
+
+    return settle(generate)
+
+
+def speed(probe: Probe) -> Verdict | None:
+    def measure(attempt: int) -> Verdict:
+        body = probe.body(_essay(attempt), stream=True, ignore_eos=True, max_tokens=probe.budget(_SPEED_TOKENS))
+        timed = [(time.monotonic(), event) for event in probe.stream(body)]
+        tokens = assemble(event for _moment, event in timed).tokens
+        seconds = timed[-1][0] - timed[0][0]
+        if tokens < 8 or not seconds:
+            return Verdict("inconclusive", "the answer was too short to time")
+        return judge_speed((tokens - 1) / seconds, probe.expected)
+
+    return settle(measure) if probe.server.endpoint != EMBEDDINGS else None
+
+
+def _essay(attempt: int) -> str:
+    return f"Explain step by step how {_TOPICS[attempt % len(_TOPICS)]} works."

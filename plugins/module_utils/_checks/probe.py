@@ -1,0 +1,87 @@
+# SPDX-License-Identifier: GPL-3.0-or-later
+"""Questions to one server, in the form that it takes."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+from .._engine.client import Client
+from .._errors import Failure
+from .expectations import Expectations
+from .markup import as_promised, thinking_fields
+from .reply import Reply, assemble
+from .server import CHAT, EMBEDDINGS, Server
+
+# The same question in other words, so that a retry is a new sample even from a deterministic server.
+_QUESTIONS = (
+    "What is the capital of France? Answer in one short sentence.",
+    "Which city is the capital of France? Answer briefly.",
+    "Name the capital of France in one short sentence.",
+    "In which city is the Eiffel Tower? Answer in one short sentence.",
+    "Tell me the capital city of France, in a few words.",
+)
+KNOWN_ANSWER = "Paris"
+
+
+def question(number: int) -> str:
+    return _QUESTIONS[number % len(_QUESTIONS)]
+
+
+def temperature(attempt: int) -> float:
+    """Greedy first. Retries sample, which gets a weak model out of a loop but not a broken server."""
+    return 0.6 if attempt else 0.0
+
+
+@dataclass
+class Probe:
+    client: Client
+    server: Server
+    expected: Expectations
+    abandoned: threading.Event = field(default_factory=threading.Event)
+
+    @property
+    def reasoning_parser(self) -> str | None:
+        named = self.expected.reasoning_parser
+        return self.server.reasoning_parser if named in (None, "auto") else named
+
+    def budget(self, wanted: int | None = None) -> int:
+        """Tokens for an answer, leaving half of the context to the prompt."""
+        return min(wanted or self.expected.max_tokens, self.expected.max_tokens, self.server.room // 2)
+
+    def body(self, prompt: str | list[dict[str, Any]], **fields: Any) -> dict[str, Any]:
+        if self.server.endpoint == EMBEDDINGS:
+            return {"model": self.server.model, "input": prompt}
+        fields = {"model": self.server.model, "temperature": 0, "max_tokens": self.budget(), **fields}
+        if fields.get("stream"):
+            fields["stream_options"] = {"include_usage": True}
+        if self.server.endpoint != CHAT:
+            return {"prompt": f"Question: {prompt}\nAnswer:", **fields}
+        return {"messages": [{"role": "user", "content": prompt}] if isinstance(prompt, str) else prompt, **fields}
+
+    def ask(self, prompt: str | list[dict[str, Any]], *, think: bool | None = None, **fields: Any) -> Reply:
+        """`think` None leaves thinking as the server's clients get it."""
+        if think is not None and self.server.endpoint == CHAT:
+            fields |= thinking_fields(self.reasoning_parser, think)
+        body = self.body(prompt, **fields)
+        events = self.stream(body) if fields.get("stream") else [self.post(self.server.endpoint, body)]
+        return as_promised(assemble(events), self.reasoning_parser)
+
+    def ping(self, prompt: str = "Hello", timeout: float | None = None) -> int:
+        """The cheapest request that runs the model. Returns the length of the prompt in tokens."""
+        response = self.post(self.server.endpoint, self.body(prompt, max_tokens=1), timeout)
+        return int((response.get("usage") or {}).get("prompt_tokens") or 0)
+
+    def post(self, path: str, body: dict[str, Any], timeout: float | None = None) -> dict[str, Any]:
+        return self._client_in_use().post(path, body, timeout)
+
+    def stream(self, body: dict[str, Any]) -> Iterator[dict[str, Any]]:
+        return self._client_in_use().stream(self.server.endpoint, body)
+
+    def _client_in_use(self) -> Client:
+        if self.abandoned.is_set():
+            # The port may already belong to the restored server.
+            raise Failure("the verification has ended")
+        return self.client

@@ -1,0 +1,59 @@
+# SPDX-License-Identifier: GPL-3.0-or-later
+"""One answer of a model, assembled from a response or from the events of a stream."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Any
+
+from .._engine.client import RequestFailed
+
+
+@dataclass
+class Call:
+    name: str = ""
+    arguments: str = ""
+
+
+@dataclass
+class Reply:
+    content: str = ""
+    reasoning: str = ""
+    calls: list[Call] = field(default_factory=list)
+    finish: str = ""
+    prompt_tokens: int = 0
+    tokens: int = 0
+
+    @property
+    def cut(self) -> bool:
+        return self.finish == "length"
+
+    def __str__(self) -> str:
+        parts = [f"(reasoning: {self.reasoning.strip()})" if self.reasoning.strip() else "", self.content.strip()]
+        return " ".join(filter(None, parts + [f"(call: {call.name} {call.arguments})" for call in self.calls]))
+
+
+def assemble(events: Iterable[dict[str, Any]]) -> Reply:
+    """Join the events as a client would. A response that is not streamed is a single event."""
+    reply = Reply()
+    calls: dict[int, Call] = {}
+    for event in events:
+        usage = event.get("usage") or {}
+        reply.prompt_tokens = usage.get("prompt_tokens") or reply.prompt_tokens
+        reply.tokens = usage.get("completion_tokens") or reply.tokens
+        for choice in event.get("choices") or ():
+            part = choice.get("delta") or choice.get("message") or {"content": choice.get("text")}
+            reply.content += part.get("content") or ""
+            reply.reasoning += part.get("reasoning_content") or ""
+            reply.finish = choice.get("finish_reason") or reply.finish
+            for position, piece in enumerate(part.get("tool_calls") or ()):
+                # Outside a stream, some parsers give the index of the tool instead of the call's.
+                call = calls.setdefault(piece.get("index", position) if "delta" in choice else position, Call())
+                function = piece.get("function") or {}
+                call.name += function.get("name") or ""
+                call.arguments += function.get("arguments") or ""
+    if reply.finish in ("", "abort"):
+        raise RequestFailed("the server broke off its answer")
+    reply.calls = list(calls.values())
+    return reply

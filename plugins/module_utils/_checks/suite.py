@@ -1,0 +1,142 @@
+# SPDX-License-Identifier: GPL-3.0-or-later
+"""Run the checks in order, while watching the process."""
+
+from __future__ import annotations
+
+import threading
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import partial
+from typing import TypeVar
+
+from .._engine.client import Client, HttpError, RequestFailed, TimedOut
+from . import capacity, health, reasoning, tools
+from .attempts import FAULTS_TO_FAIL, Verdict
+from .background import Background
+from .expectations import CHECK_NAMES, EXPECT_OPTIONS, Expectations
+from .outcome import Outcome, excerpt
+from .probe import Probe
+from .prompts import own_prompt
+from .server import CHAT, COMPLETIONS, describe, start_mark
+
+__all__ = ["CHECK_NAMES", "EXPECT_OPTIONS", "Expectations", "verify"]
+
+T = TypeVar("T")
+Check = Callable[[Probe], "Verdict | None"]  # None: it does not apply to this server
+
+_WATCH_SECONDS = 0.25
+_RETRY_SECONDS = 0.1
+_LAST_CALL_SECONDS = 30.0
+_HEALTH: dict[str, Check] = {
+    "generation": health.generation,
+    "api_key": health.api_key,
+    "kv_pool": capacity.kv_pool,
+    "long_prompt": health.long_prompt,
+    "parallel": health.parallel,
+    "speculation": capacity.speculation,
+    "speed": capacity.speed,
+}
+_PARSERS: dict[str, Check] = {
+    "reasoning": partial(reasoning.reasoning, stream=False),
+    "reasoning_streamed": partial(reasoning.reasoning, stream=True),
+    "tool_calls": partial(tools.tool_calls, stream=False),
+    "tool_calls_streamed": partial(tools.tool_calls, stream=True),
+    "tool_result": tools.tool_result,
+}
+
+
+class _ProcessGone(Exception):
+    pass
+
+
+def verify(
+    client: Client, expectations: Expectations, *, alive: Callable[[], bool], report: Callable[[str], None]
+) -> list[Outcome]:
+    """Check a server. `report` gets a line as each check ends; both callbacks run in the caller's thread.
+
+    Two outcomes end the run and cannot be skipped: `same_process`, and `responsive`, which appears only as a failure.
+    """
+    outcomes: list[Outcome] = []
+    abandoned = threading.Event()
+    step = "first request"
+
+    def watched(work: Callable[[], T]) -> T:
+        job = Background(work)
+        while True:
+            done = job.done(_WATCH_SECONDS)
+            if not alive():
+                raise _ProcessGone
+            if done:
+                return job.result()
+
+    try:
+        probe = watched(lambda: _insist(lambda: _connect(client, expectations, abandoned)))
+        for name, check in _plan(probe):
+            step = f"check {name}"
+            verdict = watched(partial(_run, check, probe))
+            if verdict:
+                outcomes.append(
+                    Outcome(name, verdict.status, verdict.message, excerpt(str(verdict.answer)), verdict.value)
+                )
+                report(f"{name} {verdict.status}")
+        step = "last request"
+        if watched(lambda: _insist(lambda: start_mark(client))) == probe.server.start_mark:
+            outcomes.append(Outcome("same_process", "passed", "the same process serves after the checks"))
+        else:
+            outcomes.append(Outcome("same_process", "failed", "the server restarted during the checks"))
+    except _ProcessGone:
+        outcomes.append(Outcome("same_process", "failed", f"the server's process ended during the {step}"))
+    except RequestFailed as error:
+        outcomes.append(Outcome("responsive", "failed", f"the server does not answer ({step}): {error}"))
+    finally:
+        abandoned.set()
+    return outcomes
+
+
+def _connect(client: Client, expectations: Expectations, abandoned: threading.Event) -> Probe:
+    probe = Probe(client, describe(client), expectations, abandoned)
+    if probe.server.endpoint == CHAT and not probe.server.partial_role:
+        try:
+            probe.ping()
+        except HttpError as error:
+            if "chat_template is not set" in str(error):  # a base model
+                probe.server = replace(probe.server, endpoint=COMPLETIONS)
+            elif error.status != 400:
+                raise
+    return probe
+
+
+def _plan(probe: Probe) -> Iterator[tuple[str, Check]]:
+    if role := probe.server.partial_role:
+        yield "generation", lambda _probe: Verdict("inconclusive", f"the server takes no prompts by itself: {role}")
+        return
+    skip = probe.expected.skip
+    checks = _HEALTH | _PARSERS if probe.server.endpoint == CHAT else _HEALTH
+    yield from ((name, check) for name, check in checks.items() if name not in skip)
+    if "prompts" not in skip:
+        for number, prompt in enumerate(probe.expected.prompts, 1):
+            yield f"prompt_{number}", partial(own_prompt, prompt=prompt)
+
+
+def _run(check: Check, probe: Probe) -> Verdict | None:
+    try:
+        return check(probe)
+    except TimedOut as error:
+        # Slow or wedged? One token tells, and if it does not come, the other checks are spared their timeouts.
+        _insist(lambda: probe.ping(timeout=min(probe.client.timeout, _LAST_CALL_SECONDS)))
+        return Verdict("inconclusive", f"{error}, though the server still answers")
+    except (AttributeError, LookupError, TypeError) as error:
+        return Verdict("failed", f"the response is not in the shape of SGLang's API: {error!r}")
+
+
+def _insist(request: Callable[[], T]) -> T:
+    """Repeat a request that must succeed. A timeout has been waited for already."""
+    for _attempt in range(FAULTS_TO_FAIL - 1):
+        try:
+            return request()
+        except TimedOut:
+            raise
+        except RequestFailed:
+            time.sleep(_RETRY_SECONDS)
+    return request()
