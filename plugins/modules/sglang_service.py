@@ -186,7 +186,7 @@ EXAMPLES = r"""
 RETURN = r"""
 services:
   description: One entry for each service.
-  returned: unless the request was refused outright
+  returned: success
   type: list
   elements: dict
   contains:

@@ -19,8 +19,8 @@ _LOGGED_WHILE_POLLING = re.compile(r"Gated launch (still )?waiting for activatio
 
 
 class Gate:
-    def __init__(self, host: str) -> None:
-        self.port = sockets.free_port(host)
+    def __init__(self, host: str, port: int | None = None) -> None:
+        self.port = port or sockets.free_port(host)
         self._client = Client(url(host, self.port))
         self._reached = False
         self._polled_at: float | None = None
@@ -43,6 +43,11 @@ class Gate:
         """The server looks at its gate once a second; opening it just before saves most of that second."""
         if self._polled_at is not None:
             time.sleep((self._polled_at - seconds - time.time()) % _POLL_SECONDS)
+
+
+def split(command: list[str]) -> tuple[list[str], int | None]:
+    """A running server's command line without the gate that it was started with, and that gate's port."""
+    return (command[:-2], int(command[-1])) if command[-2:-1] == [f"--{FLAG}"] else (command, None)
 
 
 def remove_shield(name: str) -> None:

@@ -40,7 +40,7 @@ def compose(change: Change, installation: Installation, report: Report) -> Revis
     fingerprints = {path: fingerprint(path) for path in (*local_models, *own_software)}
     if live and live.settings == meaning.settings:
         # Only a restart: the defaults of the revision stay.
-        return replace(live, fingerprints=fingerprints, version=installation.version, grammar=grammar)
+        return replace(live, checks=[], fingerprints=fingerprints, version=installation.version, grammar=grammar)
 
     if service.model in folders:
         flags.setdefault("served-model-name", [service.model])

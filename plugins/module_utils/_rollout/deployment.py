@@ -23,9 +23,7 @@ class Deployment:
     status: control.Status
 
     def runs_its_revision(self) -> bool:
-        running = processes.command_line(self.status.main_pid)
-        if running[-2:-1] == [f"--{gate.FLAG}"]:
-            running = running[:-2]
+        running, _gate_port = gate.split(processes.command_line(self.status.main_pid))
         # A wrapper script in the interpreter's place changes the words before "-m".
         arguments = self.slot.command(self.live)[1:]
         return running[-len(arguments) :] == arguments

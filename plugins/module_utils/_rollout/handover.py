@@ -63,6 +63,7 @@ def _move(change: Change) -> Move:
         action=change.action,
         old=change.store.slot,
         was_up=bool(change.old and change.old.status.up),
+        old_pid=change.old.status.main_pid if change.old else 0,
         revision=change.revision,
         keys=change.keys,
         history=history,
@@ -107,9 +108,10 @@ def _verify(changes: Sequence[Change], swap: Swap, report: Report) -> None:
         # A rollback's target is excused what it was known for; a new revision, what its predecessor was.
         previous = server.revision if change.action == "rollback" else change.live
         failures = verification.verify(server.client, server.revision, previous, server.policy, server.alive, report)
-        server.require_alive()
         if failures:
-            raise ServerFailure(change.name, failures)
+            # A crashed scheduler takes its front end along only after a few seconds, but has logged the cause.
+            server.require_alive()
+            raise ServerFailure(change.name, f"{failures}\n{server.logged_cause()}")
         change.findings = {
             "outage": swap.outage(server) if change.old and change.old.status.up else None,
             "handover": "standby" if server.gate else "plain",

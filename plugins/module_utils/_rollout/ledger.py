@@ -25,6 +25,7 @@ class Move:
     # The live unit's letter, if there is one.
     old: str | None
     was_up: bool
+    old_pid: int
     revision: Revision | None
     keys: Flags
     history: list[int]

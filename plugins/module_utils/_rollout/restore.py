@@ -12,11 +12,12 @@ from .._systemd import control
 from . import commit, verification
 from .drain import Outgoing
 from .ledger import Ledger, Move
+from .revision import Revision
 from .start import Incoming
 from .store import Store
 from .swap import Swap
 
-# A server that failed its checks may never finish a request.
+# A server that has stopped answering will never finish its requests.
 _DRAIN_SECONDS = 10
 
 
@@ -59,12 +60,13 @@ def restore(ledger: Ledger, report: Report, *, overlap: bool = True, stopped_at:
 
 
 def _still_up(move: Move) -> bool:
-    return bool(move.old_slot and control.status(move.old_slot.unit).up)
+    status = control.status(move.new_slot.other.unit)
+    return status.up and status.main_pid == move.old_pid
 
 
 def _swap_back(ledger: Ledger, returning: list[Move], report: Report, overlap: bool, stopped_at: float | None) -> str:
     outgoing = [
-        Outgoing(move.new_slot, move.revision, min(_DRAIN_SECONDS, move.policy.drain_timeout))
+        Outgoing(move.new_slot, move.revision, _patience(move.revision, move.policy.drain_timeout))
         for move in ledger.moves
         if move.revision
     ]
@@ -89,6 +91,11 @@ def _swap_back(ledger: Ledger, returning: list[Move], report: Report, overlap: b
             since = f" ({outage:.1f} s after it was stopped)" if outage else ""
             restored.append(f"{server.slot.name}: revision {revision.number} is restored and verified{since}.")
     return " ".join(restored) or _untouched(ledger)
+
+
+def _patience(candidate: Revision, drain_timeout: int) -> int:
+    answering = any(check["name"] == "same_process" and check["status"] == "passed" for check in candidate.checks)
+    return drain_timeout if answering else min(_DRAIN_SECONDS, drain_timeout)
 
 
 def _returning(move: Move, report: Report) -> Incoming:

@@ -16,6 +16,7 @@ from .service import Service
 Settings = dict[str, str]
 PARSERS = {"reasoning-parser": "reasoning_parser", "tool-call-parser": "tool_call_parser"}
 _HAVE_OPTIONS = {"model-path": "model", "host": "host", "port": "port", "api-key": "api_key", **PARSERS}
+_METRICS = "enable-metrics"
 _RESERVED = (gate.FLAG, "config", "help")
 
 
@@ -45,6 +46,8 @@ def interpret(service: Service, python: str, grammar: Grammar, chosen: Mapping[s
     if dashed := [name for name, words in keys.items() if any(word.startswith("-") for word in words)]:
         raise Refused(f"SGLang cannot read a --{dashed[0]} that starts with a dash")
     flags.update({name: words for name, words in given.items() if name not in keys})
+    if _METRICS in grammar and _METRICS not in (engine_flags.full_name(name, grammar) for name in service.args):
+        flags[_METRICS] = []
     return Meaning(flags, keys, _table(service, python, grammar, flags, keys))
 
 

@@ -70,6 +70,14 @@ class Incoming:
         self._work = processes.Work()
         self.note_progress()
 
+    def open_gate(self) -> None:
+        """Also the gate at which an interrupted restore may have left it."""
+        _command, port = gates.split(processes.command_line(self._process.pid))
+        if gate := self.gate or (port and gates.Gate(self.revision.host, port)):
+            wait_until(gate.reached, self.watch)
+            gate.open()
+            self.note_progress()
+
     def note_progress(self) -> None:
         self._progress_at = self._measured_at = time.monotonic()
 
@@ -103,15 +111,17 @@ class Incoming:
             return
         # Its workers may still be logging the cause, and systemd has yet to see the exit.
         time.sleep(0.2)
+        ending = _ending(control.status(self.slot.unit))
+        raise ServerFailure(self.slot.name, f"the server {ending}\n{self.logged_cause()}")
+
+    def logged_cause(self) -> str:
         found = diagnosis.diagnose(journal.read(self.slot.unit, self._began))
-        parts = [
-            f"the server {_ending(control.status(self.slot.unit))}"
-            + (f" (last stage: {found.stage})" if found.stage else ""),
-            found.error and f"First error: {found.error}",
+        lines = [
+            found.error and f"First error (last stage: {found.stage or 'none'}): {found.error}",
             found.cure and f"Likely cure: {found.cure}",
             f"Its log: journalctl -u {self.slot.unit}",
         ]
-        raise ServerFailure(self.slot.name, "\n".join(filter(None, parts)))
+        return "\n".join(filter(None, lines))
 
     def close(self) -> None:
         if self._log:

@@ -80,11 +80,9 @@ class Swap:
             self._report.enter(self.label, "start", f"loading revision {server.revision.number} of {server.slot.name}")
             if server.gate:
                 run(defaults.stale_lock_removal(server.revision.cache), check=False)
-                server.require_alive()
-                server.gate.open()
-                server.note_progress()
             else:
                 server.start()
+            server.open_gate()
             # One at a time: servers that share a GPU each size themselves by what is free.
             wait_until(server.ready, server.watch)
 

@@ -26,7 +26,11 @@ def execute(request: Mapping[str, Any], report: Report, *, check_mode: bool = Fa
     try:
         transaction.run()
     except Failure as failure:
-        return {**transaction.result(), "failed": True, "msg": str(failure)}
+        # Ansible prints all of a failed result, and the cause must not drown in it.
+        kept = {
+            name: value for name, value in transaction.result().items() if name in ("changed", "operation", "pending")
+        }
+        return {**kept, "failed": True, "msg": str(failure)}
     return transaction.result()
 
 

@@ -6,9 +6,10 @@ from __future__ import annotations
 import time
 from collections.abc import Callable
 from dataclasses import asdict
+from typing import get_args
 
 from .._checks import excuses, suite
-from .._checks.outcome import Outcome
+from .._checks.outcome import Outcome, Status
 from .._engine.client import Client
 from .._jobs.report import Report
 from . import settings
@@ -37,7 +38,10 @@ def verify(
     for outcome in outcomes:
         if outcome.status == "failed" and outcome not in blocking:
             report.warn(f"The check {outcome.name} fails, as it did before this change: {outcome.message}")
-    report.say(", ".join(f"{outcome.name} {outcome.status}" for outcome in outcomes))
+        elif outcome.status == "inconclusive":
+            report.warn(f"The check {outcome.name} was inconclusive: {outcome.message}")
+    by_status = {status: [each.name for each in outcomes if each.status == status] for status in get_args(Status)}
+    report.say("; ".join(f"{status}: {', '.join(names)}" for status, names in by_status.items() if names))
     return "\n".join(
         f"check {each.name} failed: {each.message}" + (f" (answer: {each.answer!r})" if each.answer else "")
         for each in blocking

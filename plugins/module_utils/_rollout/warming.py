@@ -46,16 +46,20 @@ def warm(incoming: Sequence[Revision], outgoing: Sequence[Revision], report: Rep
     room = budget(memory.available(), sum(len(revision.gpus) for revision in incoming), growth)
 
     def on_progress(so_far: pagecache.Warmth) -> None:
-        report.progress(f"{so_far.warm / 1e9:.1f} of {so_far.total / 1e9:.1f} GB in memory")
+        report.progress(_share(so_far))
         watch()
 
     warmth = pagecache.warm(files, room, on_progress)
-    report.say(f"{warmth.warm / 1e9:.1f} of {warmth.total / 1e9:.1f} GB in memory, {warmth.read / 1e9:.1f} GB read now")
+    report.say(f"{_share(warmth)}, {warmth.read / 1e9:.2f} GB of it read now")
     if warmth.warm < warmth.total:
         report.warn(
             f"The model does not fit the {room / GIB:.1f} GiB of memory that can be spared: "
             f"{(warmth.total - warmth.warm) / 1e9:.1f} GB will be read from disk during the outage."
         )
+
+
+def _share(warmth: pagecache.Warmth) -> str:
+    return f"{warmth.warm / 1e9:.2f} of {warmth.total / 1e9:.2f} GB in memory"
 
 
 def _files(revision: Revision) -> list[Path]:
