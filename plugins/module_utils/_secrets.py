@@ -29,6 +29,19 @@ def secrets_in(env: Mapping[str, str]) -> list[str]:
     return [value for name, value in env.items() if is_secret_variable(name)]
 
 
+def without_assigned_secrets(line: str) -> str:
+    """A line of someone's unit file, cut off at the first secret that it names."""
+    for found in re.finditer(r"--([\w-]+)[ =]|(\w+)=", line):
+        if is_secret_flag(found[1]) if found[1] else is_secret_variable(found[2]):
+            return line[: found.end()] + HIDDEN
+    return line
+
+
+def holds_secret(text: str) -> bool:
+    """In a URL, or in a field of JSON."""
+    return bool(Redactor()(text) != text)
+
+
 def has_url_credentials(text: str) -> bool:
     return any(":" in found or text.startswith("http") for found in _URL_CREDENTIALS.findall(text))
 

@@ -91,11 +91,12 @@ removed:
 """
 
 from ..module_utils._rollout import entry
+from ..module_utils._rollout.discreet import DiscreetModule
 from ..module_utils._runtime import recipe
 
 
 def main() -> None:
-    module = entry.DiscreetModule(
+    module = DiscreetModule(
         argument_spec={
             **recipe.OPTIONS,
             "version": {"type": "raw"},

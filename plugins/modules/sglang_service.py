@@ -57,6 +57,18 @@ options:
         git_revision: {description: Its commit or tag., type: str}
         git_subdirectory: {description: The package's folder in it. V(python) if left out., type: str}
         system_packages: {description: Debian packages to install first., type: list, elements: str}
+    launcher:
+      description: Words to put before the interpreter, such as C(numactl) and its options.
+      type: list
+      elements: str
+    adopts:
+      description:
+        - A hand-written unit to take over, as the playbook C(adopt) writes it. The unit stays as it is until the
+          first real change, is then kept as the revision to roll back to, and its name keeps working.
+      type: str
+    allow_kill_by_name:
+      description: Let a hand-written unit run its C(pkill) lines when it is restored.
+      type: bool
     user:
       description: An existing user to run as. If left out, the unprivileged user C(sglang-NAME) is created.
       type: str
@@ -211,14 +223,15 @@ pending:
 """
 
 from ..module_utils._rollout import entry, options, summary
+from ..module_utils._rollout.discreet import DiscreetModule
 
 
 def main() -> None:
     single = [name for name in options.SERVICE if name != "runtime"]
-    module = entry.DiscreetModule(
+    module = DiscreetModule(
         argument_spec={
             **options.SERVICE,
-            "services": {"type": "list", "elements": "dict", "options": options.SERVICE},
+            **options.SERVICES,
             "operation": {"type": "str", "choices": ["apply", "prepare", "rollback", "verify"], "default": "apply"},
             "only": {"type": "list", "elements": "str", "default": []},
             "force": {"type": "bool", "default": False},

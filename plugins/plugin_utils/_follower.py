@@ -3,15 +3,12 @@
 
 from __future__ import annotations
 
-import re
 from typing import Any
 
 from ansible.plugins.action import ActionBase
 from ansible.utils.display import Display
 
-_display = Display()
-# A log line or a model's answer must not steer the operator's terminal.
-_CONTROL_CHARACTERS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+from ._terminal import show
 
 
 class FollowingAction(ActionBase):
@@ -25,7 +22,7 @@ class FollowingAction(ActionBase):
         finally:
             self._remove_tmp_path(self._connection._shell.tmpdir)  # type: ignore[no-untyped-call]
         for notice in result.pop("notices", ()):
-            _display.warning(f"{self._host}: {notice}")
+            Display().warning(f"{self._host}: {notice}")
         if not result.get("failed") and result.get("operation") != "prepare":
             self._show(result.get("msg", ""))
         return result
@@ -69,8 +66,8 @@ class FollowingAction(ActionBase):
         return result
 
     def _show(self, text: str) -> None:
-        for line in [] if self._task.no_log else text.splitlines():
-            _display.display(f"  [{self._host}] {_CONTROL_CHARACTERS.sub('?', line)}")
+        if not self._task.no_log:
+            show(text, f"  [{self._host}] ")
 
 
 def _facts(answer: dict[str, Any]) -> dict[str, Any]:

@@ -42,7 +42,7 @@ def interpret(args: Mapping[str, Any], grammar: Grammar) -> Flags:
     flags: Flags = {}
     for written, value in args.items():
         name = full_name(written, grammar)
-        rule = grammar.get(name, {"takes": "nothing"} if isinstance(value, bool) else {})
+        rule = grammar.get(name, _guess(value))
         if rule.get("removed"):
             words: list[str] | None = []
         elif rule.get("takes") == "nothing":
@@ -91,12 +91,22 @@ def objections(flags: Flags, grammar: Grammar) -> list[str]:
     return found
 
 
+def is_value(word: str) -> bool:
+    """Whether argparse takes the word for a value, not for a flag."""
+    spaced = " " in word and not re.match(r"--[\w-]+=", word)
+    return not word.startswith("-") or word == "-" or spaced or bool(_NEGATIVE_NUMBER.fullmatch(word))
+
+
 def number(flags: Flags, name: str, default: float) -> float:
     """A flag's numeric value. Text that is no number is the real parser's to refuse."""
     try:
         return float(flags[name][0])
     except (KeyError, IndexError, ValueError):
         return default
+
+
+def _guess(value: Any) -> Rule:
+    return {"takes": "nothing"} if isinstance(value, bool) else {"takes": "many"} if isinstance(value, list) else {}
 
 
 def _near(word: str, candidates: list[str]) -> list[str]:
@@ -118,8 +128,7 @@ def _words(name: str, value: Any, rule: Rule) -> list[str] | None:
     takes = rule.get("takes")
     if isinstance(value, list) and takes in ("many", "repeats"):
         words = [_word(name, item, rule) for item in value]
-        looks_like_flag = [word for word in words if word.startswith("-") and not _NEGATIVE_NUMBER.fullmatch(word)]
-        if takes == "many" and len(words) > 1 and looks_like_flag:
+        if takes == "many" and len(words) > 1 and not all(map(is_value, words)):
             raise Refused(f"an item of --{name} starts with a dash, so SGLang would read it as a flag")
         return words or None
     if takes == "optional" and value is True:

@@ -4,7 +4,9 @@
 from __future__ import annotations
 
 import os
+import re
 import select
+import signal
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
@@ -28,6 +30,11 @@ class Process:
     def __del__(self) -> None:
         if self._descriptor is not None:
             os.close(self._descriptor)
+
+    def interrupt(self) -> None:
+        if self._descriptor is not None:
+            with suppress(ProcessLookupError):
+                signal.pidfd_send_signal(self._descriptor, signal.SIGINT)
 
     def alive(self) -> bool:
         """True until its last thread has let go of its memory and devices, which is after it leaves its cgroup."""
@@ -71,6 +78,31 @@ def command_line(pid: int) -> list[str]:
     return _proc(pid, "cmdline").split("\0")[:-1]
 
 
+def environment(pid: int) -> dict[str, str]:
+    return {
+        name: value
+        for name, _equals, value in (each.partition("=") for each in _proc(pid, "environ").split("\0"))
+        if name
+    }
+
+
+def status(pid: int, field: str) -> str:
+    """A line of /proc/PID/status."""
+    lines = (line.partition(":\t") for line in _proc(pid, "status").splitlines())
+    return next((value for name, _colon, value in lines if name == field), "")
+
+
+def memory_policy(pid: int) -> str:
+    """As the kernel words it: default, interleave:0-1, bind:0 and so on."""
+    return [*_proc(pid, "numa_maps").partition("\n")[0].split(), "", "default"][1] or "default"
+
+
+def service_of(pid: int) -> str | None:
+    """The system service that a process belongs to."""
+    found = re.search(r":/(?:(?!user)[^/\n]+\.slice/)+([^/\n]+\.service)", _proc(pid, "cgroup"))
+    return found[1] if found else None
+
+
 def open_files(pid: int) -> set[str]:
     found = set()
     with suppress(OSError):
@@ -82,8 +114,7 @@ def open_files(pid: int) -> set[str]:
 
 def describe(pid: int) -> str:
     """Without its command line, which may hold someone else's secret."""
-    cgroup = _proc(pid, "cgroup").strip().rpartition("/")[2]
-    return f"{_proc(pid, 'comm').strip()} (PID {pid}{f', {cgroup}' if cgroup.endswith('.service') else ''})"
+    return f"{status(pid, 'Name')} (PID {pid}, {service_of(pid) or 'in no service'})"
 
 
 def _proc(pid: int, name: str) -> str:

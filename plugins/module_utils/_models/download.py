@@ -32,7 +32,7 @@ def cache_of(env: Mapping[str, str]) -> Path:
 
 def cached(model: str, revision: str | None, cache: Path) -> Path | None:
     """The snapshot that was downloaded to its end for this revision, without asking the hub."""
-    snapshot = _snapshot(model, revision, cache)
+    snapshot = last_snapshot(model, revision, cache)
     return snapshot if snapshot and _completion_mark(snapshot).exists() else None
 
 
@@ -41,7 +41,7 @@ def _completion_mark(snapshot: Path) -> Path:
     return _paths.STATE / "downloaded" / digest(str(snapshot))
 
 
-def _snapshot(model: str, revision: str | None, cache: Path) -> Path | None:
+def last_snapshot(model: str, revision: str | None, cache: Path) -> Path | None:
     repository = _repository(model, cache)
     reference = repository / "refs" / (revision or "main")
     commit = reference.read_text(encoding="ascii").strip() if reference.is_file() else revision
@@ -60,7 +60,7 @@ def download(python: str, model: str, revision: str | None, cache: Path, report:
     except Failure as failure:
         cause = str(failure).strip().split("Traceback")[-1][-600:]
         raise Failure(f"cannot download {model}; check the id, the revision and HF_TOKEN. {cause}") from failure
-    if snapshot := _snapshot(model, revision, cache):
+    if snapshot := last_snapshot(model, revision, cache):
         _files.write(_completion_mark(snapshot), f"{snapshot}\n")
         return snapshot
     raise Failure(f"the download of {model} left no snapshot in {cache}")

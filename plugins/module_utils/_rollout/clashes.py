@@ -4,6 +4,7 @@
 from __future__ import annotations
 
 import itertools
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
@@ -35,6 +36,14 @@ def refuse_clashes(claims: Sequence[Claim]) -> None:
         if clash := first.clash(second):
             cure = "its own port" if clash.startswith("port") else "its own gpus, or set share_gpus: true on both"
             raise Refused(f"{first.name} and {second.name} would both use {clash}: give each {cure}")
+
+
+def visible_gpus(env: Mapping[str, str]) -> list[str] | None:
+    """None for all. Like CUDA, this reads the list as far as it makes sense."""
+    if "CUDA_VISIBLE_DEVICES" not in env:
+        return None
+    entries = (re.match(r"\d+|(GPU|MIG)-[\w/-]+", entry.strip()) for entry in env["CUDA_VISIBLE_DEVICES"].split(","))
+    return [entry[0] for entry in itertools.takewhile(bool, entries) if entry]
 
 
 def gpus_used(flags: Flags, visible: Sequence[str] | None, present: Sequence[Gpu]) -> list[str]:

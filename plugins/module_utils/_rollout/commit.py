@@ -21,6 +21,7 @@ from .store import Store
 
 
 def commit(ledger: Ledger, report: Report) -> None:
+    retire(move.old_slot for move in ledger.moves if move.old_slot)
     # The links first: they need no free disk space, and decide what boots.
     for move in ledger.moves:
         if move.revision:
@@ -32,10 +33,12 @@ def commit(ledger: Ledger, report: Report) -> None:
     try:
         for move in ledger.moves:
             if move.old_slot and move.action != "stop":
-                set_aside(move.old_slot.drop_ins() if move.revision else [], move.name, report)
+                own = f"{move.new_slot.unit}.d"
+                drop_ins = [path for path in move.old_slot.drop_ins() if move.revision and path.parent.name != own]
+                set_aside(drop_ins, move.name, report)
                 move.old_slot.uninstall()
     finally:
-        release(ledger, idle=[move.old_slot for move in ledger.moves if move.old_slot])
+        release(ledger)
     for move in ledger.moves:
         if move.action == "remove":
             _forget(move.name, report)
@@ -44,19 +47,24 @@ def commit(ledger: Ledger, report: Report) -> None:
     ledger.close()
 
 
-def release(ledger: Ledger, idle: Iterable[Slot]) -> None:
-    """End the handover's hold on the units. A shield stays for as long as its gate listens."""
-    for move in ledger.moves:
-        move.new_slot.end_override()
-        move.new_slot.other.end_override()
-    for slot in idle:
-        # Waits for systemd to finish the stop.
-        control.systemctl("stop", slot.unit, check=False)
-        control.systemctl("reset-failed", slot.unit, check=False)
+def retire(slots: Iterable[Slot]) -> None:
+    """Finish with units whose server is gone. A shield stays until then, as the gate listens until then."""
+    for slot in slots:
+        if slot.present():
+            # Waits for systemd to finish the stop.
+            control.systemctl("stop", slot.unit, check=False)
+            control.systemctl("reset-failed", slot.unit, check=False)
         if slot.shield.exists():
             with suppress(Failure):
                 gate.remove_shield(slot.shield.name)
             _files.remove(slot.shield)
+
+
+def release(ledger: Ledger) -> None:
+    """End the handover's hold on the units."""
+    for move in ledger.moves:
+        for slot in filter(None, (move.old_slot, move.new_slot)):
+            slot.end_override()
     control.systemctl("daemon-reload")
 
 
@@ -67,7 +75,7 @@ def keep_copies(paths: Iterable[Path], name: str, report: Report) -> None:
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         copy.parent.mkdir(parents=True, exist_ok=True)
         shutil.copy2(path, copy)
-        report.warn(f"{name}: the hand-edited {path} is saved as {copy}")
+        report.warn(f"{name}: {path}, which was written by hand, is saved as {copy}")
 
 
 def set_aside(drop_ins: list[Path], name: str, report: Report) -> None:
@@ -83,6 +91,9 @@ def _record(move: Move) -> None:
     store = Store.load(move.name)
     store.put(move.revision)
     store.slot, store.history, store.unit_digest = move.new_slot.letter, move.history, move.new_slot.digest()
+    if move.revision.original:
+        # It is the operator's again, and is looked at anew in every run.
+        store.slot, store.history = None, []
     store.last_number = max(store.last_number, move.revision.number)
     store.keys.update(move.keys)
     store.rejected.pop(move.revision.identity, None)

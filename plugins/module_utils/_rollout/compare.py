@@ -11,6 +11,7 @@ from .._errors import Refused
 from .._runtime.recipe import DEFAULT_VERSION, Recipe
 from . import settings
 from .deployment import Deployment
+from .original_slot import ORIGINAL, OriginalSlot, kills_to_start
 from .parsers import kept_choices
 from .revision import Revision
 from .service import Service
@@ -50,7 +51,7 @@ class Change:
         return self.meaning.keys if self.meaning else {}
 
     def replaced_keys(self) -> Flags:
-        before = self.old.slot.keys() if self.old else {}
+        before = self.old.keys if self.old else {}
         return {name: words for name, words in self.keys.items() if before.get(name, words) != words}
 
 
@@ -68,12 +69,12 @@ def python_of(service: Service, live: Revision | None) -> str:
 def compare(service: Service, store: Store, old: Deployment | None) -> Change:
     change = Change(service, store, old, "none")
     if service.state == "absent":
-        change.action = "remove" if store.folder.exists() else "none"
+        change.action = "remove" if store.folder.exists() or (old and old.status.up) else "none"
     elif service.state == "stopped":
         change.action = "stop" if old and (old.status.up or not old.slot.is_the_service(at_boot=False)) else "none"
     else:
         change.meaning = _first_reading(service, change.live)
-        change.reasons = _reasons(change, change.meaning)
+        change.reasons = reasons_for(change, change.meaning)
         if change.reasons:
             change.action = "restart" if old and old.status.up else "start"
         elif old and not old.slot.is_the_service(at_boot=True):
@@ -88,6 +89,10 @@ def roll_back(service: Service, store: Store, old: Deployment | None) -> Change:
     # Today's keys, even for a revision that had none: going back must not open the server.
     keys = {name: store.keys[name] for name in (*target.key_names, *old.live.key_names)}
     reason = f"rollback from revision {old.live.number} to {target.number}"
+    if target.original and keys != OriginalSlot(service.name, ORIGINAL, store.adopted).keys():
+        target.original, reason = None, f"{reason}, in our own unit because the hand-written one has a replaced key"
+    if kills_to_start(target) and not service.policy.allow_kill_by_name:
+        target.original, reason = None, f"{reason}, in our own unit because the hand-written one kills by name"
     return Change(service, store, old, "rollback", [reason], Meaning(target.flags, keys, target.settings), target)
 
 
@@ -103,7 +108,7 @@ def _first_reading(service: Service, live: Revision | None) -> Meaning:
         raise
 
 
-def _reasons(change: Change, wanted: Meaning) -> list[str]:
+def reasons_for(change: Change, wanted: Meaning) -> list[str]:
     old = change.old
     if not old:
         return ["it is not deployed yet"]
@@ -112,7 +117,7 @@ def _reasons(change: Change, wanted: Meaning) -> list[str]:
         *(f"--{key}" for key in change.replaced_keys()),
     ]
     reasons = [f"{name} changes" for name in differing]
-    if not old.slot.path.exists():
+    if not old.observed and not old.slot.path.exists():
         reasons.append("its unit is missing")
     if old.status.state != "active":
         reasons.append("it is not running")

@@ -4,6 +4,7 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Mapping
 from dataclasses import replace
 
 from .._digest import fingerprint
@@ -16,7 +17,10 @@ from .._runtime.recipe import RUNTIMES
 from .._systemd import control
 from . import clashes, defaults, fetch, parsers, settings
 from .compare import Change, python_of, recipe_of
+from .deployment import Deployment
 from .revision import MODEL_FLAGS, Revision
+from .service import Service
+from .settings import Meaning
 
 _FIRST_SYSTEMD_WITH_LOG_FILTER = 253
 
@@ -34,50 +38,81 @@ def compose(change: Change, installation: Installation, report: Report) -> Revis
         listed = "".join(f"\n  {objection}" for objection in objections)
         raise Refused(f"SGLang {installation.version} refuses this configuration:{listed}")
 
-    flags = dict(meaning.flags)
-    local_models = [flags[name][0] for name in MODEL_FLAGS if flags.get(name, [""])[0].startswith("/")]
-    own_software = [folder for folder in installation.folders if not folder.startswith(f"{RUNTIMES}/")]
-    fingerprints = {path: fingerprint(path) for path in (*local_models, *own_software)}
-    if live and live.settings == meaning.settings:
+    filter_log = bool(meaning.keys) and _must_and_can_filter_log(service.name, installation.version, report)
+    number = change.store.last_number + 1
+    revision = assemble(service, meaning, installation, snapshots, number=number, filter_log=filter_log)
+    if live and not live.original and live.settings == meaning.settings:
         # Only a restart: the defaults of the revision stay.
-        return replace(live, checks=[], fingerprints=fingerprints, version=installation.version, grammar=grammar)
+        return replace(live, checks=[], fingerprints=revision.fingerprints, version=revision.version, grammar=grammar)
+    recipe = recipe_of(service, live)
+    return replace(revision, chosen=chosen, requested_version=recipe.version if recipe else None)
 
+
+def assemble(
+    service: Service,
+    meaning: Meaning,
+    installation: Installation,
+    snapshots: Mapping[tuple[str, str | None], str],
+    *,
+    number: int,
+    filter_log: bool,
+) -> Revision:
+    python, flags = meaning.settings["python"], dict(meaning.flags)
+    models = {name: flags[name][0] for name in MODEL_FLAGS if flags.get(name)}
+    folders = {model: folder for (model, _revision), folder in snapshots.items()}
     if service.model in folders:
         flags.setdefault("served-model-name", [service.model])
-    flags |= {name: [folders[flags[name][0]]] for name in MODEL_FLAGS if flags.get(name, [""])[0] in folders}
+    flags |= {name: [folders[model]] for name, model in models.items() if model in folders}
+    own_models = [model for model in models.values() if model.startswith("/")]
+    own_software = [folder for folder in installation.folders if not folder.startswith(f"{RUNTIMES}/")]
     cache = defaults.cache(service, python)
     base_env = defaults.environment(service, python, cache)
-    visible = {**base_env, **service.env}.get("CUDA_VISIBLE_DEVICES")
-    recipe = recipe_of(service, live)
-    hide_logged_keys = bool(meaning.keys) and _must_and_can_filter_log(service.name, installation.version, report)
     return Revision(
-        number=change.store.last_number + 1,
+        number=number,
         settings=meaning.settings,
         python=python,
-        requested_version=recipe.version if recipe else None,
+        requested_version=None,
         version=installation.version,
         software=installation.folders,
-        grammar=grammar,
+        grammar=installation.grammar,
         flags=flags,
         key_names=sorted(meaning.keys),
-        command=[python, "-m", "sglang.launch_server", *engine_flags.argv(flags, grammar)],
+        command=[
+            *service.launcher,
+            python,
+            "-m",
+            "sglang.launch_server",
+            *engine_flags.argv(flags, installation.grammar),
+        ],
         user=defaults.user(service),
         cache=str(cache),
         base_env=base_env,
         env=service.env,
-        directives=defaults.directives(service, cache, accounts.gpu_groups(), hide_logged_keys=hide_logged_keys),
-        gpus=clashes.gpus_used(flags, None if visible is None else visible.replace(",", " ").split(), nvidia.gpus()),
+        directives=defaults.directives(service, cache, accounts.gpu_groups(), hide_logged_keys=filter_log),
+        gpus=clashes.gpus_used(flags, clashes.visible_gpus({**base_env, **service.env}), nvidia.gpus()),
         share_gpus=service.share_gpus,
-        chosen=chosen,
+        chosen={},
         downloads={fetch.download_key(*model): folder for model, folder in snapshots.items()},
-        fingerprints=fingerprints,
+        fingerprints={path: fingerprint(path) for path in (*own_models, *own_software)},
+        entry=service.entry,
     )
+
+
+def restate(old: Deployment, installation: Installation) -> None:
+    """Read a hand-written unit's flags again, now that the grammar of its SGLang is known."""
+    if old.observed and old.live.grammar != installation.grammar:
+        meaning = settings.interpret(old.observed, old.live.python, installation.grammar, {})
+        old.live.settings, old.live.grammar, old.live.version = (
+            meaning.settings,
+            installation.grammar,
+            installation.version,
+        )
 
 
 def known_installation(change: Change) -> Installation | None:
     """The live revision's, if the change runs on the very same software."""
     live = change.live
-    if not live or live.python != python_of(change.service, live) or live.env != change.service.env:
+    if not live or not live.grammar or live.python != python_of(change.service, live) or live.env != change.service.env:
         return None
     if not os.path.exists(live.python) or set(live.altered_paths()) & set(live.software):
         return None

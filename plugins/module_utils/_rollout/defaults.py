@@ -36,13 +36,16 @@ def environment(service: Service, python: str, folder: Path) -> dict[str, str]:
         "SGLANG_JIT_CACHE_DIR": f"{folder}/kernels/jit",
         "TORCH_EXTENSIONS_DIR": f"{folder}/kernels/torch",
         "TVM_FFI_CACHE_DIR": f"{folder}/kernels/tvm",
-        # The order in which nvidia-smi counts.
         "CUDA_DEVICE_ORDER": "PCI_BUS_ID",
     }
-    if service.python:
+    if service.python and service.adopts:
+        # It keeps the caches it has warmed, and the order in which it has counted its GPUs.
+        env = {"PYTHONUNBUFFERED": "1", "PYTHONDONTWRITEBYTECODE": "1"}
+    elif service.python:
         env["PYTHONPYCACHEPREFIX"] = f"{folder}/bytecode"
     if service.gpus is not None:
-        env["CUDA_VISIBLE_DEVICES"] = ",".join(service.gpus)
+        # The order in which nvidia-smi counts.
+        env |= {"CUDA_VISIBLE_DEVICES": ",".join(service.gpus), "CUDA_DEVICE_ORDER": "PCI_BUS_ID"}
     names = {name.lower() for name in service.env}
     if names & {"http_proxy", "https_proxy", "all_proxy"} and "no_proxy" not in names:
         # The server warms up by calling itself, and exits if a proxy answers.

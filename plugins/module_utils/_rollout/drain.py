@@ -7,11 +7,13 @@ import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from .._adoption.discovery import servers_among
 from .._errors import Failure
 from .._host import sockets
 from .._host.processes import Process
 from .._jobs.report import Report
 from .._systemd import control
+from .original_slot import without_killing
 from .revision import Revision
 from .slots import Slot
 
@@ -24,13 +26,20 @@ class Outgoing:
     revision: Revision
     timeout: int
 
+    @property
+    def wrapped(self) -> bool:
+        return bool(self.revision.original and self.revision.original["wrapped"])
+
     def hold(self) -> None:
         """Until the handover ends, a `systemctl restart` must not put it back beside its successor."""
         self.slot.override(
             [
                 ["Unit", "RefuseManualStart", "yes"],
-                ["Service", "KillSignal", "SIGINT"],
+                # A script would die of SIGINT and take its server along, so that one gets it from us.
+                ["Service", "KillSignal", "SIGCONT" if self.wrapped else "SIGINT"],
                 ["Service", "KillMode", "mixed"],
+                ["Service", "ExecStop", ""],
+                *without_killing(self.revision),
                 ["Service", "TimeoutStopSec", str(self.timeout + 5)],
                 ["Service", "SuccessExitStatus", "1 130 SIGKILL"],
             ]
@@ -43,11 +52,16 @@ class Drain:
     def __init__(self, outgoing: Outgoing) -> None:
         self.outgoing = outgoing
         status = control.status(outgoing.slot.unit)
-        self._main = Process(status.main_pid)
-        self._workers = [Process(pid) for pid in status.pids() if pid != status.main_pid]
+        servers = servers_among(status.pids()) if outgoing.wrapped else []
+        self._main = Process(servers[0] if servers else status.main_pid)
+        self._workers = [Process(pid) for pid in status.pids() if pid != self._main.pid]
         self.serving = bool(sockets.held_by(status.pids(), sockets.on_port(outgoing.revision.port)))
         self._status = status
         self._killed_at: float | None = None
+
+    def interrupt_wrapped_server(self) -> None:
+        if self.outgoing.wrapped:
+            self._main.interrupt()
 
     def done(self, elapsed: float, report: Report) -> bool:
         busy_workers = any(worker.alive() for worker in self._workers)
@@ -56,7 +70,7 @@ class Drain:
         if self._killed_at is not None:
             if elapsed - self._killed_at > _SECONDS_TO_DIE:
                 raise Failure(f"{self.outgoing.slot.unit} does not die even by SIGKILL; its driver or disk may hang")
-        elif not self.serving or (self._workers and not busy_workers):
+        elif not self.serving or (self._workers and not busy_workers) or not self._main.alive():
             # SGLang ends its workers after its last response. All that follows is Python taking itself apart.
             self._kill(elapsed)
         elif elapsed > self.outgoing.timeout:
@@ -77,6 +91,8 @@ def stop(drains: Sequence[Drain], report: Report) -> None:
         return
     began = time.monotonic()
     control.systemctl("stop", "--no-block", *(drain.outgoing.slot.unit for drain in drains), check=False)
+    for drain in drains:
+        drain.interrupt_wrapped_server()
     while drains := [drain for drain in drains if not drain.done(time.monotonic() - began, report)]:
         report.progress(f"waiting for running requests ({time.monotonic() - began:.0f} s)")
         time.sleep(0.005)

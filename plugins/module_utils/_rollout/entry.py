@@ -3,29 +3,17 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Callable
 from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule
 
-from .._errors import Refused
 from .._jobs import launch
 from .._jobs.report import Report
-from .._systemd import control
 from . import ledger
+from .discreet import require_root_and_systemd
 
 Settled = Callable[[dict[str, Any], Report], "dict[str, Any] | None"]
-
-
-class DiscreetModule(AnsibleModule):
-    """Free-form options such as `env` can hold secrets, so no argument goes to the host's log."""
-
-    def __init__(self, **specification: Any) -> None:
-        super().__init__(**specification)  # type: ignore[no-untyped-call]
-
-    def log(self, msg: str, log_args: dict[str, Any] | None = None) -> None:
-        pass
 
 
 def answer(module: AnsibleModule, request: dict[str, Any], settled: Settled) -> None:
@@ -35,9 +23,7 @@ def answer(module: AnsibleModule, request: dict[str, Any], settled: Settled) -> 
 
 
 def _answer(request: dict[str, Any], settled: Settled, report: Report, check_mode: bool) -> dict[str, Any]:
-    if os.geteuid():
-        raise Refused("this needs root on the host: run with --become, or set ansible_become: true")
-    control.require_systemd()
+    require_root_and_systemd()
     while not (earlier := launch.unfinished(uncollected=not check_mode)):
         if not ledger.PATH.exists() and (result := settled(request, report)):
             return result

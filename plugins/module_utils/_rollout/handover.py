@@ -7,6 +7,7 @@ import time
 from collections.abc import Sequence
 from contextlib import closing, suppress
 from dataclasses import replace
+from pathlib import Path
 
 from .._errors import Failure, Refused
 from .._jobs.report import Report
@@ -14,6 +15,7 @@ from . import commit, restore, verification
 from .compare import Change
 from .drain import Outgoing
 from .ledger import Ledger, Move
+from .original_slot import ORIGINAL
 from .preparation import Preparation
 from .start import Incoming, ServerFailure
 from .store import REVISIONS_KEPT, Store
@@ -61,7 +63,13 @@ def _move(change: Change) -> Move:
     return Move(
         name=change.name,
         action=change.action,
-        old=change.store.slot,
+        old=change.old.slot.letter if change.old else None,
+        new=ORIGINAL
+        if change.revision and change.revision.original
+        else change.old.slot.other.letter
+        if change.old
+        else "a",
+        adopted=change.store.adopted,
         was_up=bool(change.old and change.old.status.up),
         old_pid=change.old.status.main_pid if change.old else 0,
         revision=change.revision,
@@ -74,15 +82,26 @@ def _move(change: Change) -> Move:
 
 def _install(changes: Sequence[Change], ledger: Ledger, report: Report) -> None:
     for change, move in zip(changes, ledger.moves, strict=True):
-        if move.revision:
-            if change.old:
-                edited = [path for path in change.old.hand_edits() if path in change.old.slot.files()]
-                commit.keep_copies(edited, change.name, report)
-            # Those that would reach the new unit before it is verified.
-            reaching = f"{move.new_slot.unit}.d" if change.old else ""
-            stale = [path for path in move.new_slot.drop_ins() if path.parent.name.endswith(reaching)]
-            commit.set_aside(stale, change.name, report)
-            move.new_slot.install(move.revision, move.keys)
+        if change.old and change.old.observed:
+            # From here on a recovery must be able to tell what ran.
+            change.store.keys.update(change.old.keys)
+            change.old.slot.write_keys(replace(change.old.live, user="root"), change.old.keys)
+            change.store.put(change.old.live)
+            change.store.save()
+        if not move.revision:
+            continue
+        if change.old:
+            slot = change.old.slot
+            edited = (
+                [slot.path]
+                if change.old.observed
+                else [path for path in change.old.hand_edits() if path in slot.files()]
+            )
+            commit.keep_copies(filter(Path.exists, edited), change.name, report)
+        # Those that would reach the new unit before it is verified.
+        reaching = [path for path in move.new_slot.drop_ins() if path.parent.name == f"{move.new_slot.unit}.d"]
+        commit.set_aside(reaching, change.name, report)
+        move.new_slot.install(move.revision, move.keys)
 
 
 def _get_ready(swap: Swap, preparations: Sequence[Preparation], report: Report) -> None:

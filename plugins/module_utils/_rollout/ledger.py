@@ -8,6 +8,7 @@ from pathlib import Path
 
 from .. import _files, _paths
 from .._engine.flags import Flags
+from .original_slot import slot_of
 from .revision import Revision
 from .service import Policy
 from .slots import Slot
@@ -22,8 +23,10 @@ class Move:
 
     name: str
     action: str
-    # The live unit's letter, if there is one.
+    # The live unit's letter, if there is one, and its successor's.
     old: str | None
+    new: str
+    adopted: str | None
     was_up: bool
     old_pid: int
     revision: Revision | None
@@ -35,11 +38,11 @@ class Move:
 
     @property
     def old_slot(self) -> Slot | None:
-        return Slot(self.name, self.old) if self.old else None
+        return slot_of(self.name, self.old, self.adopted) if self.old else None
 
     @property
     def new_slot(self) -> Slot:
-        return Slot(self.name, self.old or "b").other
+        return slot_of(self.name, self.new, self.adopted)
 
 
 @dataclass

@@ -5,7 +5,10 @@ from __future__ import annotations
 
 from typing import Any
 
+from ansible.module_utils.common.arg_spec import ArgumentSpecValidator
+
 from .._checks.expectations import EXPECT_OPTIONS
+from .._errors import Refused
 from .._runtime import recipe
 
 # No defaults here: an option that was left out must be told from one that was given.
@@ -17,6 +20,9 @@ SERVICE: dict[str, dict[str, Any]] = {
     "version": {"type": "raw"},
     "python": {"type": "str"},
     "runtime": {"type": "dict", "options": recipe.OPTIONS},
+    "launcher": {"type": "list", "elements": "str"},
+    "adopts": {"type": "str"},
+    "allow_kill_by_name": {"type": "bool"},
     "user": {"type": "str"},
     "host": {"type": "str"},
     "port": {"type": "int"},
@@ -35,3 +41,15 @@ SERVICE: dict[str, dict[str, Any]] = {
     "standby": {"type": "bool"},
     "expect": {"type": "dict", "options": EXPECT_OPTIONS},
 }
+SERVICES: dict[str, dict[str, Any]] = {
+    "services": {"type": "list", "elements": "dict", "options": SERVICE},
+    "runtime": SERVICE["runtime"],
+}
+
+
+def validated(parameters: dict[str, Any]) -> dict[str, Any]:
+    """For a module that takes services without documenting their options again."""
+    result = ArgumentSpecValidator(SERVICES).validate(parameters)
+    if result.error_messages:
+        raise Refused(result.error_messages[0])
+    return dict(result.validated_parameters)

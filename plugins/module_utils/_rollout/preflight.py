@@ -15,11 +15,12 @@ from . import fetch
 from .clashes import Claim, refuse_clashes
 from .compare import Change
 from .deployment import Deployment
+from .original_slot import kills_to_start
 from .revision import Revision
 from .slots import Slot
 
 
-def before_fetching(changes: Sequence[Change], deployed: Mapping[str, Deployment], *, force: bool) -> None:
+def before_fetching(changes: Sequence[Change], deployed: Mapping[str, Deployment]) -> None:
     refuse_clashes(claims_afterwards(changes, deployed))
     # A service that this run stops or restarts lets go of its port in time.
     leaving = [change.old.status for change in changes if change.old and change.action not in ("none", "relink")]
@@ -28,7 +29,7 @@ def before_fetching(changes: Sequence[Change], deployed: Mapping[str, Deployment
         if change.starts:
             with about(change.name):
                 _require_free_port(wanted_claim(change), leaving_pids)
-                _require_our_unit(change, force=force)
+                _require_our_unit(change)
                 if change.action != "rollback":
                     fetch.require_local_parts(change.service)
 
@@ -55,8 +56,8 @@ def warn(change: Change, report: Report) -> None:
     if change.action == "rollback" and change.revision:
         for path in change.revision.altered_paths():
             report.warn(f"{change.name}: {path} is no longer what revision {change.revision.number} was verified with.")
-    if not change.starts and (edits := change.old.hand_edits()):
-        report.warn(f"{change.name}: edited by hand: {', '.join(map(str, edits))}")
+    if change.old.observed and change.replaced_keys():
+        report.warn(f"{change.name}: should this change fail, the hand-written unit returns with its old key.")
 
 
 def claims_afterwards(changes: Sequence[Change], deployed: Mapping[str, Deployment]) -> list[Claim]:
@@ -93,15 +94,18 @@ def _require_free_port(claim: Claim, leaving_pids: Sequence[int]) -> None:
             raise Refused(f"port {claim.port} is already in use by {listener.holder()}")
 
 
-def _require_our_unit(change: Change, *, force: bool) -> None:
-    slot = change.old.slot if change.old else Slot(change.name, "a")
-    alias = _paths.UNITS / slot.alias
-    ours = alias.resolve() in (slot.path.resolve(), slot.other.path.resolve())
-    if not ours and (os.path.lexists(alias) or (not change.old and control.status(slot.alias).loaded)):
-        raise Refused(f"{slot.alias} exists and is not ours, or is masked: choose another name, or adopt it")
-    edits = change.old.hand_edits() if change.old else slot.drop_ins()
-    if edits and not force:
+def _require_our_unit(change: Change) -> None:
+    if change.old and kills_to_start(change.old.live) and not change.service.policy.allow_kill_by_name:
         raise Refused(
-            f"a restart would discard what was edited by hand in {', '.join(map(str, edits))}. Move the edit into the "
-            "inventory and undo it, or overwrite it with -e sglang_force=true, which keeps a copy"
+            f"{change.old.slot.unit} kills processes by name when it starts, as it would after a failed change. "
+            "Take that out of it, or set allow_kill_by_name: true"
         )
+    slot = Slot(change.name, "a", change.store.adopted)
+    usual = Slot(change.name, "a").alias
+    path = _paths.UNITS / usual
+    ours = path.resolve() in (slot.path.resolve(), slot.other.path.resolve())
+    taken = os.path.lexists(path) or (not change.old and control.status(usual).loaded)
+    if taken and not ours and not (change.old and change.old.observed and usual == slot.alias):
+        raise Refused(f"{usual} exists and is not ours, or is masked: choose another name, or run the playbook adopt")
+    if not change.old and (drop_ins := slot.drop_ins()):
+        raise Refused(f"{drop_ins[0]} would apply to it: move that into the option unit, or remove it")

@@ -12,13 +12,13 @@ from pathlib import Path
 from .. import _files, _paths
 from .._digest import digest
 from .._engine import flags as engine_flags
-from .._engine.validation import Validation
+from .._engine.validation import Installation, Validation
 from .._errors import Refused, about
 from .._host import accounts
 from .._jobs.report import Report
 from .._systemd import control
 from . import compose, defaults, settings
-from .compare import Change, python_of
+from .compare import Change, python_of, reasons_for
 from .revision import Revision
 from .slots import Slot
 from .store import FORMAT
@@ -69,6 +69,8 @@ class Preparation:
         change = self._change
         change.meaning = settings.interpret(change.service, revision.python, revision.grammar, revision.chosen)
         change.revision, change.validated = revision, "validated"
+        if change.old and revision.python == change.old.live.python:
+            compose.restate(change.old, Installation(revision.version, revision.software, revision.grammar))
         return True
 
     def _validate(self) -> None:
@@ -83,11 +85,19 @@ class Preparation:
         validation = self._begin(python, defaults.user(service), env, str(cache))
         installation = compose.known_installation(change) or validation.installation
         change.revision = compose.compose(change, installation, self._report)
-        self._submit(validation, change.revision)
+        if change.old and change.old.observed and change.meaning and python == change.old.live.python:
+            compose.restate(change.old, installation)
+            change.reasons = reasons_for(change, change.meaning)
+        if change.reasons:
+            self._submit(validation, change.revision)
+        else:
+            # It was only spelt differently.
+            change.action, change.revision, self._validation = "none", None, None
 
     def _revalidate(self, revision: Revision) -> None:
         self._report.enter(self._change.name, "validate", f"revision {revision.number}")
-        if missing := [path for path in (revision.python, *revision.models) if not os.path.exists(path)]:
+        needed = [path for path in (revision.python, *revision.models) if path.startswith("/")]
+        if missing := [path for path in needed if not os.path.exists(path)]:
             raise Refused(f"revision {revision.number} needs {missing[0]}, which is gone")
         env = {**revision.base_env, **revision.env}
         self._submit(self._begin(revision.python, revision.user, env, revision.cache), revision)
@@ -114,7 +124,7 @@ class Preparation:
         self._thorough = local == revision.models
         argv = engine_flags.argv({**revision.flags, **self._change.keys}, revision.grammar)
         validation.submit(argv, local, resolve=self._thorough)
-        slot = Slot(self._change.name, "a")
+        slot = Slot(self._change.name, "a", self._change.store.adopted)
         control.verify(slot.unit, slot.text(revision))
 
 

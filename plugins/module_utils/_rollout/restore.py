@@ -12,7 +12,9 @@ from .._systemd import control
 from . import commit, verification
 from .drain import Outgoing
 from .ledger import Ledger, Move
+from .original_slot import ORIGINAL
 from .revision import Revision
+from .slots import Slot
 from .start import Incoming
 from .store import Store
 from .swap import Swap
@@ -29,9 +31,13 @@ def recover(report: Report) -> str | None:
     for move in ledger.moves:
         store = Store.load(move.name)
         report.redact.add([*store.secrets(store.live()), *replace(store, keys=move.keys).secrets(move.revision)])
-    if ledger.stage == "committing":
+    # A hand-written unit gets its name back before it starts, so it is what a boot has brought up.
+    booted = not ledger.from_this_boot and any(
+        move.new == ORIGINAL and move.new_slot.present() for move in ledger.moves
+    )
+    if ledger.stage == "committing" or booted:
         commit.commit(ledger, report)
-        return "The new revision was already verified, and is now committed."
+        return "The revision that it was bringing up had been verified, and is now committed."
     # Nothing would watch over this process, so it leaves no server waiting at a gate.
     return restore(ledger, report, overlap=False)
 
@@ -47,30 +53,33 @@ def restore(ledger: Ledger, report: Report, *, overlap: bool = True, stopped_at:
         names = ", ".join(move.name for move in returning or ledger.moves)
         outcome = f"RESTORING THE LAST GOOD REVISION FAILED TOO, and {names} may be DOWN: {error}"
     finally:
-        candidates = [move.new_slot for move in ledger.moves if move.revision]
-        for slot in candidates:
-            control.systemctl("stop", "--no-block", slot.unit, check=False)
-            slot.uninstall()
-        commit.release(ledger, idle=candidates)
-        # Whatever happened above, systemd keeps trying from here on.
-        for slot in filter(None, (move.old_slot for move in returning)):
-            control.systemctl("start", "--no-block", slot.unit, check=False)
+        for move in (move for move in ledger.moves if move.revision):
+            commit.retire([move.new_slot])
+            move.new_slot.uninstall()
+            if move.new == ORIGINAL and move.old_slot:
+                move.old_slot.become_the_service(at_boot=True)
+                commit.set_aside(move.new_slot.drop_ins(), move.name, report)
+        commit.release(ledger)
+        # Whatever happened above, systemd keeps trying from here on. A hand-written unit might kill by name.
+        for move in returning:
+            if move.old_slot and move.old != ORIGINAL:
+                control.systemctl("start", "--no-block", move.old_slot.unit, check=False)
     ledger.close()
     return outcome
 
 
 def _still_up(move: Move) -> bool:
-    status = control.status(move.new_slot.other.unit)
-    return status.up and status.main_pid == move.old_pid
+    status = move.old_slot and control.status(move.old_slot.unit)
+    return bool(status and status.up and status.main_pid == move.old_pid)
 
 
 def _swap_back(ledger: Ledger, returning: list[Move], report: Report, overlap: bool, stopped_at: float | None) -> str:
     outgoing = [
         Outgoing(move.new_slot, move.revision, _patience(move.revision, move.policy.drain_timeout))
         for move in ledger.moves
-        if move.revision
+        if move.revision and move.new_slot.present()
     ]
-    incoming = [_returning(move, report) for move in returning]
+    incoming = [_returning(move, move.old_slot, report) for move in returning if move.old_slot]
     with report.within("restore"), closing(Swap(outgoing, incoming, report)) as swap:
         try:
             swap.get_ready(lambda: None, overlap=overlap and bool(incoming))
@@ -98,11 +107,11 @@ def _patience(candidate: Revision, drain_timeout: int) -> int:
     return drain_timeout if answering else min(_DRAIN_SECONDS, drain_timeout)
 
 
-def _returning(move: Move, report: Report) -> Incoming:
-    slot, store = move.new_slot.other, Store.load(move.name)
+def _returning(move: Move, slot: Slot, report: Report) -> Incoming:
+    store = Store.load(move.name)
     revision = store.revision(store.history[-1])
     keys = {name: move.keys.get(name, words) for name, words in slot.keys().items()}
-    if keys != slot.keys():
+    if keys != slot.keys() and not revision.original:
         try:
             slot.write_keys(revision, keys)
             replace(store, keys={**store.keys, **keys}).save()

@@ -40,6 +40,10 @@ class Revision:
     downloads: dict[str, str]
     # Of what the revision cannot restore, by path.
     fingerprints: dict[str, str]
+    # The inventory's entry, without keys.
+    entry: dict[str, Any]
+    # For a hand-written unit: its files, and how to stop and start it safely.
+    original: dict[str, Any] | None = None
     number: int = 0
     verified_at: float | None = None
     # What the last verification asked for, and found.

@@ -31,6 +31,7 @@ class Policy:
     drain_timeout: int = 120
     stall_timeout: int = 300
     standby: bool = True
+    allow_kill_by_name: bool = False
     expect: dict[str, Any] = field(default_factory=dict)
 
 
@@ -43,6 +44,8 @@ class Service:
     version: str | None = None
     python: str | None = None
     runtime: dict[str, Any] = field(default_factory=dict)
+    launcher: list[str] = field(default_factory=list)
+    adopts: str | None = None
     user: str | None = None
     host: str = "127.0.0.1"
     port: int = 30000
@@ -57,6 +60,8 @@ class Service:
     numa_node: int | None = None
     directives: list[list[str]] = field(default_factory=list)
     policy: Policy = field(default_factory=Policy)
+    # As it was written, without keys.
+    entry: dict[str, Any] = field(default_factory=dict)
 
     @property
     def runs(self) -> bool:
@@ -89,7 +94,7 @@ def parse(entry: Mapping[str, Any], runtime: Mapping[str, Any]) -> Service:
             raise Refused("python names your own interpreter, so version and runtime cannot be given with it")
         given["runtime"] = {**_present(runtime), **_present(given.get("runtime", {}))}
         given["directives"] = directives.parse(given.pop("unit", {}))
-        service = Service(policy=policy, **given)
+        service = Service(policy=policy, entry=_without_keys(entry), **given)
         if service.runs:
             _require_sound(service)
     except Refused as refusal:
@@ -115,6 +120,26 @@ def _require_sound(service: Service) -> None:
 
 def _present(options: Mapping[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in options.items() if value is not None}
+
+
+def _without_keys(entry: Mapping[str, Any]) -> dict[str, Any]:
+    kept = {name: value for name, value in _present(entry).items() if name not in ("api_key", "state")}
+    kept |= {name: _present(kept[name]) for name in ("runtime", "expect") if name in kept}
+    args = {name: value for name, value in kept.get("args", {}).items() if not is_secret_flag(name.replace("_", "-"))}
+    return {name: value for name, value in {**kept, "args": args}.items() if value != {}}
+
+
+def _unit_name(unit: str) -> str:
+    if not re.fullmatch(r"[\w:.@\\-]+", unit, re.ASCII) or unit.startswith("-"):
+        raise Refused(f"adopts must be the name of a unit, not {unit!r}")
+    return unit if unit.endswith(".service") else f"{unit}.service"
+
+
+def _launcher(words: Sequence[str]) -> list[str]:
+    # As a first word, these would be systemd's prefixes, one of which grants root.
+    if words and not re.match(r"[\w/]", words[0]):
+        raise Refused(f"launcher must begin with a program, not {words[0]!r}")
+    return [require_passable(word, "launcher") for word in words]
 
 
 def _model(model: str) -> str:
@@ -195,6 +220,8 @@ _READERS: dict[str, Any] = {
     "model": _model,
     "version": parse_version,
     "python": _python,
+    "adopts": _unit_name,
+    "launcher": _launcher,
     "host": _host,
     "api_key": _api_key,
     "reasoning_parser": _parser,

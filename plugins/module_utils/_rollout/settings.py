@@ -3,6 +3,7 @@
 
 from __future__ import annotations
 
+import shlex
 from collections.abc import Mapping
 from dataclasses import dataclass
 
@@ -15,7 +16,7 @@ from .service import Service
 
 Settings = dict[str, str]
 PARSERS = {"reasoning-parser": "reasoning_parser", "tool-call-parser": "tool_call_parser"}
-_HAVE_OPTIONS = {"model-path": "model", "host": "host", "port": "port", "api-key": "api_key", **PARSERS}
+OPTION_OF_FLAG = {"model-path": "model", "host": "host", "port": "port", "api-key": "api_key", **PARSERS}
 _METRICS = "enable-metrics"
 _RESERVED = (gate.FLAG, "config", "help")
 
@@ -32,8 +33,9 @@ def interpret(service: Service, python: str, grammar: Grammar, chosen: Mapping[s
     """`chosen` has the parsers that `auto` stands for, by flag."""
     given = engine_flags.interpret(service.args, grammar)
     for name in given:
-        if name in _HAVE_OPTIONS:
-            raise Refused(f"--{name} does not belong in args: set the service's option {_HAVE_OPTIONS[name]}")
+        # SGLang's own `auto` can only be asked for here.
+        if name in OPTION_OF_FLAG and not (name in PARSERS and given[name] == ["auto"]):
+            raise Refused(f"--{name} does not belong in args: set the service's option {OPTION_OF_FLAG[name]}")
         if name in _RESERVED:
             raise Refused(f"--{name} cannot be used in args; the rollout needs it for itself")
     flags = {"model-path": [service.model], "host": [service.host], "port": [str(service.port)]}
@@ -46,7 +48,8 @@ def interpret(service: Service, python: str, grammar: Grammar, chosen: Mapping[s
     if dashed := [name for name, words in keys.items() if any(word.startswith("-") for word in words)]:
         raise Refused(f"SGLang cannot read a --{dashed[0]} that starts with a dash")
     flags.update({name: words for name, words in given.items() if name not in keys})
-    if _METRICS in grammar and _METRICS not in (engine_flags.full_name(name, grammar) for name in service.args):
+    mentioned = {engine_flags.full_name(name, grammar) for name in service.args}
+    if _METRICS in grammar and _METRICS not in mentioned and not service.adopts:
         flags[_METRICS] = []
     return Meaning(flags, keys, _table(service, python, grammar, flags, keys))
 
@@ -55,6 +58,7 @@ def _table(service: Service, python: str, grammar: Grammar, flags: Flags, keys: 
     optional = {
         "model_revision": service.model_revision,
         "user": service.user,
+        "launcher": shlex.join(service.launcher) or None,
         "gpus": None if service.gpus is None else ",".join(service.gpus),
         "numa_node": service.numa_node,
     }

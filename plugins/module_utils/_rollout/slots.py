@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import json
 import os
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -29,18 +30,26 @@ _HEADER = "# Written by gpufleet.inference. Change the inventory, not this file.
 class Slot:
     name: str
     letter: str
+    # The name of the hand-written unit that the service has taken over.
+    adopted: str | None = None
 
     @property
     def unit(self) -> str:
-        return f"sglang-{self.name}.{self.letter}.service"
+        # systemd lets an instance's name be an alias only for a unit with the same instance.
+        instance = "".join(self.alias.removesuffix(".service").partition("@")[1:])
+        return f"sglang-{self.name}.{self.letter}{instance}.service"
 
     @property
     def alias(self) -> str:
-        return f"sglang-{self.name}.service"
+        return self.adopted or self._usual_name
 
     @property
     def other(self) -> Slot:
-        return Slot(self.name, "b" if self.letter == "a" else "a")
+        return Slot(self.name, "b" if self.letter == "a" else "a", self.adopted)
+
+    def present(self) -> bool:
+        """Whether `unit` still names this unit and no other."""
+        return True
 
     @property
     def path(self) -> Path:
@@ -52,7 +61,7 @@ class Slot:
         return _paths.VOLATILE / "shields" / f"gpufleet_{self.name}_{self.letter}"
 
     def command(self, revision: Revision) -> list[str]:
-        return [*revision.command, *(["--config", str(self._keys_file)] if revision.key_names else [])]
+        return [*revision.command, *(["--config", str(self.keys_file)] if revision.key_names else [])]
 
     def text(self, revision: Revision) -> str:
         own = [
@@ -77,10 +86,10 @@ class Slot:
         values = {name: words[0] if len(words) == 1 else words for name, words in keys.items()}
         if values:
             # SGLang reads YAML, of which JSON is a part.
-            _files.write(self._keys_file, json.dumps(values, ensure_ascii=False) + "\n", 0o400, revision.user)
+            _files.write(self.keys_file, json.dumps(values, ensure_ascii=False) + "\n", 0o400, revision.user)
 
     def keys(self) -> Flags:
-        values = json.loads(self._keys_file.read_bytes()) if self._keys_file.exists() else {}
+        values = json.loads(self.keys_file.read_bytes()) if self.keys_file.exists() else {}
         return {name: [value] if isinstance(value, str) else value for name, value in values.items()}
 
     def digest(self) -> str:
@@ -109,6 +118,8 @@ class Slot:
 
     def become_the_service(self, *, at_boot: bool) -> None:
         _files.link(_paths.UNITS / self.alias, str(self.path))
+        if self.alias != self._usual_name and "@" not in self.alias:
+            _files.link(_paths.UNITS / self._usual_name, str(_paths.UNITS / self.alias))
         if at_boot:
             _files.link(self._boot_links[0], str(_paths.UNITS / self.alias))
         # The second is what `systemctl enable` makes.
@@ -116,12 +127,21 @@ class Slot:
             _files.remove(link)
 
     def uninstall(self) -> None:
-        for path in (self._boot_links[1], self.path, self._env_file, self._keys_file):
+        for path in (self._boot_links[1], self.path, self._env_file, self.keys_file):
             _files.remove(path)
 
     def remove_the_service(self) -> None:
         _files.remove(self._boot_links[0])
         _files.remove(_paths.UNITS / self.alias)
+        self.remove_second_name()
+
+    def remove_second_name(self) -> None:
+        if self.alias != self._usual_name:
+            _files.remove(_paths.UNITS / self._usual_name)
+
+    @property
+    def _usual_name(self) -> str:
+        return f"sglang-{self.name}.service"
 
     @property
     def _boot_links(self) -> list[Path]:
@@ -132,9 +152,15 @@ class Slot:
         return SERVICES / self.name / f"{self.letter}.env"
 
     @property
-    def _keys_file(self) -> Path:
+    def keys_file(self) -> Path:
         return SERVICES / self.name / f"{self.letter}.keys.yaml"
 
     @property
     def _override_file(self) -> Path:
         return _paths.VOLATILE_UNITS / f"{self.unit}.d" / _OVERRIDE
+
+
+def is_ours(unit: str) -> bool:
+    """By its name and its file of variables, which a first rollout writes before it has any record."""
+    found = re.fullmatch(r"sglang-(.+)\.([ab])(@.*)?\.service", unit)
+    return bool(found and Slot(found[1], found[2]).files()[1].exists())

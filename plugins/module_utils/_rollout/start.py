@@ -17,6 +17,7 @@ from .._errors import Failure
 from .._host import processes, sockets
 from .._jobs.report import Report
 from .._systemd import control, journal, syntax
+from .original_slot import without_killing
 from .revision import Revision
 from .service import Policy
 from .slots import GATE_VARIABLE, Slot
@@ -48,6 +49,8 @@ class Incoming:
         """Until it is verified it does not restart, so that a crash cannot go unseen."""
         self.gate = None
         directives = [["Service", "Restart", "no"], ["Service", "SuccessExitStatus", ""]]
+        if self.revision.original:
+            directives += [] if self.policy.allow_kill_by_name else without_killing(self.revision)
         if gated:
             self.gate = gates.Gate(self.revision.host)
             if self.gate.exposed:

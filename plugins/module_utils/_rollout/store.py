@@ -31,6 +31,8 @@ class Store:
     # Why a configuration is not tried again, by its identity.
     rejected: dict[str, str] = field(default_factory=dict)
     unit_digest: str = ""
+    # The hand-written unit that the service has taken over.
+    adopted: str | None = None
 
     @classmethod
     def load(cls, name: str) -> Store:

@@ -103,6 +103,7 @@ class Swap:
             revision = server.revision
             free = {gpu: self._free_before[gpu] for gpu in revision.gpus if gpu in self._free_before}
             reason = None if server.policy.standby else "standby is switched off"
+            reason = "a hand-written unit has no gate" if revision.original else reason
             reason = reason or standby.obstacle(revision.flags, revision.grammar, free, memory.available())
             if not reason:
                 try:

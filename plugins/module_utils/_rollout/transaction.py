@@ -114,10 +114,10 @@ class _Transaction:
         if not old or old.status.state != "active":
             return "it is not running"
         self._report.enter(change.name, "verify", f"checking revision {old.live.number}")
-        client = Client(old.live.url, next(iter(old.slot.keys().get("api-key", ())), None), validate_certs=False)
+        client = Client(old.live.url, next(iter(old.keys.get("api-key", ())), None), validate_certs=False)
         alive = Process(old.status.main_pid).alive
         failures = verification.verify(client, old.live, None, change.service.policy, alive, self._report)
-        if not self._check_mode:
+        if not self._check_mode and not old.observed:
             # A fault recorded now is not held against the next change, unless that change touches it.
             old.store.put(old.live)
         return failures

@@ -1,0 +1,10 @@
+# SPDX-License-Identifier: GPL-3.0-or-later
+from __future__ import annotations
+
+from ..plugin_utils._follower import FollowingAction
+
+
+class ActionModule(FollowingAction):
+    """Only so that no verbosity echoes the services' secrets."""
+
+    MODULE = "gpufleet.inference.sglang_service_info"

@@ -1,0 +1,139 @@
+# SPDX-License-Identifier: GPL-3.0-or-later
+"""What a hand-written unit really runs, from systemd and from its process."""
+
+from __future__ import annotations
+
+import os
+import pwd
+import re
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from .. import _paths
+from .._errors import Refused
+from .._host import processes
+from .._systemd import control
+from .._systemd.configuration import Configuration, keys_in
+from . import carrying, discovery, entries, hazards, launch_line
+from .entries import Start
+
+# Anything else around a server, such as sshd or supervisord, has a life of its own that we must not replace.
+_WRAPPERS = re.compile(r"(ba|da|z)?sh|conda|(micro)?mamba|uv|poetry|pixi|sudo|su|runuser|nohup|tee|time")
+_CONTAINER_TOOLS = re.compile(r"docker(-compose)?|podman|nerdctl|ctr|apptainer|singularity|enroot")
+
+
+@dataclass(frozen=True)
+class Observation:
+    configuration: Configuration
+    entry: dict[str, Any]
+    # The server's own process, which is not always the unit's main one; 0 if it is not running.
+    pid: int
+    hazards: list[str]
+    notes: list[str]
+    # None where a script stands between the two.
+    matches_unit: bool | None
+
+
+def observe(unit: str) -> Observation:
+    """Refuses, with the reason, a unit that an inventory cannot express."""
+    configuration = Configuration(unit)
+    _require_movable(configuration)
+    pid = _server_of(control.status(unit))
+    written = _as_written(configuration, required=not pid)
+    start = as_running(pid, written.line.launcher if written else []) if pid else written
+    if not start:
+        raise Refused("it is not running, and only a running process can tell what its script does: start it first")
+    keys = keys_in("".join(Path(path).read_text(encoding="utf-8", errors="replace") for path in configuration.files))
+    directives = carrying.of_unit(configuration, keys)
+    own = {
+        "WorkingDirectory": start.folder.replace("%", "%%"),
+        **({} if written else carrying.of_process(configuration, pid)),
+    }
+    directives["Service"] = {**directives.get("Service", {}), **own}
+    entry = {
+        "name": name_for(configuration.unit),
+        "adopts": configuration.unit,
+        **({} if pid else {"state": "stopped"}),
+    }
+    entry |= {**entries.entry_of(start), "unit": directives}
+    matches = _same(start, written) and configuration.value("NeedDaemonReload") == "no" if written else None
+    found = hazards.find(configuration, start.line.args(), entry)
+    if matches is False:
+        found.append("The unit was edited after the server started. The inventory describes what is running.")
+    replaced = ", ".join(key for key in keys if key in carrying.REPLACED)
+    notes = [f"From its first change on, the collection's own settings replace {replaced}."] if replaced else []
+    return Observation(configuration, entry, pid, found, notes, matches)
+
+
+def as_running(pid: int, launcher: list[str]) -> Start:
+    line = launch_line.parse(processes.command_line(pid))
+    if not line:
+        raise Refused("its server has just exited")
+    user = pwd.getpwuid(int(processes.status(pid, "Uid").split()[0])).pw_name
+    return Start(replace(line, launcher=launcher), processes.environment(pid), user, os.readlink(f"/proc/{pid}/cwd"))
+
+
+def as_written(configuration: Configuration) -> Start | None:
+    """What the unit's next start would run; None if that is a script."""
+    line = launch_line.parse(configuration.argv())
+    if not line:
+        return None
+    launcher, env = entries.without_env(line, {"PATH": _paths.SYSTEM_PATH, **configuration.environment})
+    user = configuration.value("User") or "root"
+    folder = configuration.value("WorkingDirectory").lstrip("!") or "/"
+    return Start(replace(line, launcher=launcher), env, user, os.path.expanduser(folder.replace("~", f"~{user}", 1)))
+
+
+def name_for(unit: str) -> str:
+    stem = re.sub(r"[^A-Za-z0-9_-]+", "-", unit.removesuffix(".service"))
+    return stem.removeprefix("sglang-").strip("-_")[:25] or "sglang"
+
+
+def _as_written(configuration: Configuration, *, required: bool) -> Start | None:
+    try:
+        return as_written(configuration)
+    except Refused:
+        if required:
+            raise
+        return None
+
+
+def _same(running: Start, written: Start) -> bool:
+    given = {name: value for name, value in written.env.items() if name != "PATH"}
+    return running.line.arguments == written.line.arguments and given.items() <= running.env.items()
+
+
+def _require_movable(configuration: Configuration) -> None:
+    if configuration.value("LoadState") != "loaded":
+        raise Refused(f"systemd reports it as {configuration.value('LoadState')}")
+    for words, _flags in configuration.commands("ExecStart"):
+        if _CONTAINER_TOOLS.fullmatch(os.path.basename(words[0])):
+            raise Refused("it runs SGLang inside a container (Docker or the like), which cannot be carried over")
+    if configuration.value("Transient") == "yes" or "/generator" in configuration.value("FragmentPath"):
+        raise Refused("it has no unit file of its own to go back to")
+    if configuration.value("TriggeredBy"):
+        raise Refused(f"it is started by {configuration.value('TriggeredBy')}")
+    own_folders = [
+        _paths.UNITS / f"{configuration.unit}.d",
+        _paths.UNITS.with_name("system.control") / f"{configuration.unit}.d",
+    ]
+    for path in configuration.files[1:]:
+        if Path(path).parent not in own_folders:
+            raise Refused(f"its drop-in {path} is shared or temporary, so it cannot be moved aside")
+
+
+def _server_of(status: control.Status) -> int:
+    pids = status.pids()
+    servers = discovery.servers_among(pids)
+    if len(servers) > 1:
+        raise Refused("it runs several servers")
+    parents = {pid: int(processes.status(pid, "PPid") or 0) for pid in pids}
+    for pid in pids if servers else ():
+        ancestor = pid
+        while ancestor in parents and ancestor != servers[0]:
+            ancestor = parents[ancestor]
+        names = [os.path.basename(word) for word in processes.command_line(pid)[:2]]
+        if ancestor != servers[0] and names and not any(map(_WRAPPERS.fullmatch, names)):
+            raise Refused(f"it runs more than SGLang: {processes.describe(pid)}")
+    return servers[0] if servers else 0

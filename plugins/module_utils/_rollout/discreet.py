@@ -1,0 +1,28 @@
+# SPDX-License-Identifier: GPL-3.0-or-later
+"""What the modules that handle services' secrets have in common."""
+
+from __future__ import annotations
+
+import os
+from typing import Any
+
+from ansible.module_utils.basic import AnsibleModule
+
+from .._errors import Refused
+from .._systemd import control
+
+
+class DiscreetModule(AnsibleModule):
+    """Free-form options such as `env` can hold secrets, so no argument goes to the host's log."""
+
+    def __init__(self, **specification: Any) -> None:
+        super().__init__(**specification)  # type: ignore[no-untyped-call]
+
+    def log(self, msg: str, log_args: dict[str, Any] | None = None) -> None:
+        pass
+
+
+def require_root_and_systemd() -> None:
+    if os.geteuid():
+        raise Refused("this needs root on the host: run with --become, or set ansible_become: true")
+    control.require_systemd()
