@@ -2,7 +2,7 @@
 VENV := build/venv
 LAB := tests/lab/lab
 APT := tests/lab/apt-install
-LAB_PACKAGES := debian-archive-keyring git iproute2 liblxc-common lxc mmdebstrap openssh-client socat tinyproxy-bin
+LAB_PACKAGES := debian-archive-keyring git iproute2 liblxc-common lxc mmdebstrap openssh-client procps socat tinyproxy-bin
 SANITY := build/sanity/ansible_collections/gpufleet/inference
 SCENARIOS ?= $(notdir $(patsubst %/molecule.yml,%,$(sort $(wildcard extensions/molecule/*/molecule.yml))))
 
@@ -39,14 +39,15 @@ fixtures: lab-tools
 	$(LAB) fixtures
 
 test: lint sanity test-unit ## Linters, sanity, unit tests and the molecule scenarios
-	PYTEST_ADDOPTS="-m 'not full'" $(MAKE) scenarios SCENARIOS="$(filter-out %_full,$(SCENARIOS))"
+	$(MAKE) scenarios SCENARIOS="$(filter-out %_full,$(SCENARIOS))"
 
-test-full: lint sanity test-unit scenarios ## The same, with the slow tests and scenarios
+test-full: test ## The same, then the slow scenarios
+	$(MAKE) scenarios SCENARIOS="$(filter %_full,$(SCENARIOS))"
 
 test-unit: $(VENV)/installed ## Unit tests; needs no root
 	pytest -q -o cache_dir=build/cache/pytest
 
-scenarios: fixtures ## Molecule alone; choose with SCENARIOS="rollout runtimes"
+scenarios: fixtures ## Molecule alone; choose with SCENARIOS="rollout stand_in"
 	@set -e; for name in $(SCENARIOS); do $(LAB) run molecule test --scenario-name $$name; done
 
 lint: $(VENV)/installed ## ruff, mypy and ansible-lint

@@ -10,7 +10,7 @@ import shutil
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
-from . import cgroups, network, share, tiny_models
+from . import cgroups, network, share, stand_in_sources, tiny_models
 from .hosts import DEMO_HOST, Host, all_hosts
 from .images import SUITES, image
 from .layout import BUILD, CHECKOUT, SOCKETS, SOURCE, SSH_CONFIG, STATE
@@ -25,10 +25,12 @@ def up() -> None:
 
 
 def fixtures() -> None:
-    """build what the tests need: both SGLang versions, the tiny models, the stand-in engine"""
+    """build what the tests need: Debian 13, both SGLang versions, the tiny models, the stand-in engine"""
     _prepare()
+    image(13)
     share.download_wheels("0.5.23")
     tiny_models.write_models(share.MODELS)
+    stand_in_sources.publish()
 
 
 def run(command: list[str]) -> None:
@@ -41,6 +43,7 @@ def run(command: list[str]) -> None:
         ANSIBLE_SSH_COMMON_ARGS=shlex.join(["-F", str(SSH_CONFIG), "-o", f"ControlPath={SOCKETS}/ssh-%h"]),
         GPUFLEET_LAB=str(SOURCE),
         HYPOTHESIS_STORAGE_DIRECTORY=str(STATE / "hypothesis"),
+        MOLECULE_COMMAND_BORDERS="false",
         MOLECULE_EPHEMERAL_DIRECTORY=str(STATE / "molecule" / str(os.getpid())),
     )
     os.environ.setdefault("ANSIBLE_CONFIG", str(CHECKOUT / "ansible.cfg"))

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from . import cgroups, network
 from .images import image
-from .layout import HOSTS, RUNTIMES, SHARE, SOCKETS, SSH_CONFIG, lock
+from .layout import HOSTS, SHARE, SOFTWARE, SSH_CONFIG, lock
 from .processes import LabError, run, wait_for
 
 DEMO_HOST = "lab1"
@@ -48,6 +48,12 @@ class Host:
         return cgroups.populated(self._cgroup)
 
     @property
+    def root(self) -> Path:
+        """The running host's files, for watching them without the cost of ssh."""
+        init = cgroups.LAB / self._cgroup / f"lxc.payload.{self.name}/init.scope/cgroup.procs"
+        return Path("/proc", str(min(map(int, init.read_text().split()))), "root")
+
+    @property
     def _cgroup(self) -> str:
         return f"host-{self.name}"
 
@@ -80,8 +86,11 @@ class Host:
         """Cut the power. The disk stays."""
         cgroups.kill(self._cgroup)
         if self.folder.exists():
-            for connection in SOCKETS.glob(f"ssh-{self.address}"):
-                subprocess.run(["ssh", "-S", connection, "-O", "exit", self.name], capture_output=True, check=False)
+            self.disconnect()
+
+    def disconnect(self) -> None:
+        """Close the shared ssh connection, and with it the login session."""
+        subprocess.run(["ssh", "-F", SSH_CONFIG, "-O", "exit", self.name], capture_output=True, check=False)
 
     def remove(self) -> None:
         self.kill()
@@ -110,9 +119,11 @@ class Host:
         return next(address for last in range(20, 255) if (address := f"{network.SUBNET}.{last}") not in taken)
 
     def _lxc_config(self, root: Path, own_runtimes: bool) -> str:
-        mounts = {SHARE: "lab none bind,ro"} | ({} if own_runtimes else {RUNTIMES: "opt/gpufleet none bind"})
+        mounts = {SHARE: "lab none bind,ro"} | (
+            {} if own_runtimes else {SOFTWARE / root.name: "opt/gpufleet none bind"}
+        )
         for source in mounts:
-            source.mkdir(exist_ok=True)
+            source.mkdir(parents=True, exist_ok=True)
         hardware_address = ":".join(f"{int(part):02x}" for part in self.address.split("."))
         settings = [
             ("include", "/usr/share/lxc/config/common.conf"),

@@ -40,10 +40,10 @@ def download_wheels(version: str) -> None:
             _download_cpu_torch(torch)
             list(batches)
 
-    _once(f"wheels-{version}", lists, download)
+    once(f"wheels-{version}", lists, download)
 
 
-def _once(name: str, sources: Iterable[Path], build: Callable[[], None]) -> None:
+def once(name: str, sources: Iterable[Path], build: Callable[[], None]) -> None:
     """Call `build` unless it has already succeeded with these sources."""
     digest = hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()
     stamp = STATE / f"{name}.done"

@@ -1,0 +1,46 @@
+# SPDX-License-Identifier: GPL-3.0-or-later
+"""Real SGLang that takes its time. Each test changes the server that the last one left."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+import pytest
+
+from lab.deployment import changed, finish
+from lab.server import Server
+from lab.shim.lab_faults import SLOW_LOAD_SECONDS
+
+STALL_TIMEOUT = SLOW_LOAD_SECONDS // 2
+
+
+@pytest.fixture(scope="module")
+def server():
+    return Server("real-full", Path(__file__).parents[1] / "hosts.yml")
+
+
+def test_hang_is_given_up_on(server):
+    run = server.attempt(env={"LAB_FAULT": "hang_loading"}, stall_timeout=STALL_TIMEOUT)
+    assert not run.ok
+    assert "progress" in run.error
+    server.assert_last_good_serves()
+
+
+def test_slow_load_is_waited_for(server):
+    machine = server.machine
+    run = server.change(env={"LAB_FAULT": "load_slowly"}, stall_timeout=STALL_TIMEOUT)
+    assert machine.events(run, "verify")[0]["time"] - machine.events(run, "start")[0]["time"] > SLOW_LOAD_SECONDS
+    server.assert_last_good_serves()
+
+
+def test_model_by_hub_id_is_downloaded_before_the_old_server_stops(server):
+    machine, service = server.machine, changed(server.service, model="HuggingFaceTB/SmolLM2-135M-Instruct")
+    service["env"] = {name: value for name, value in service["env"].items() if name != "LAB_FAULT"}
+    run = machine.start("rollout", service)
+    machine.await_phase(run, "standby")
+    assert machine.host.shell("find /var/lib /var/cache -path '*SmolLM2*' -name model.safetensors")
+    assert "tiny-kimi" in server.client.request("/model_info").json()["model_path"]
+    assert finish(run).ok, run
+    server.service = service
+    assert "SmolLM2" in server.client.request("/v1/models").json()["data"][0]["id"]
+    assert "Paris" in server.client.message(max_tokens=20)["content"]

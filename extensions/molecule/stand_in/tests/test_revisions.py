@@ -1,0 +1,96 @@
+# SPDX-License-Identifier: GPL-3.0-or-later
+"""Rollback, keys, and restores that go wrong."""
+
+from __future__ import annotations
+
+import time
+
+from lab.deployment import SECRET, changed, finish
+from lab.shim.lab_faults import SLOW_LOAD_SECONDS
+
+
+def label(machine, service):
+    return machine.client(service).request("/server_info").json()["label"]
+
+
+def test_each_rollback_goes_one_revision_further(serving, api):
+    second, third = (changed(api, args={"label": text}) for text in ("second", "third"))
+    serving.deploy(second)
+    serving.deploy(third)
+    for expected in ("second", None):
+        assert serving.play("rollback", third).ok
+        assert label(serving, api) == expected
+
+    pid = serving.pid(api)
+    assert not serving.play("rollback", third).ok
+    assert serving.pid(api) == pid
+
+
+def test_rollback_does_not_bring_back_a_replaced_key(serving, api):
+    rotated = changed(api, api_key=f"{SECRET}\"rotated' $%", args={"label": "new"})
+    serving.deploy(rotated)
+    assert serving.client(api).chat().status_code == 401
+
+    assert serving.play("rollback", rotated).ok
+    assert label(serving, rotated) is None
+    assert serving.client(api).chat().status_code == 401
+    assert serving.exposed_secrets() == []
+
+
+def test_key_that_an_old_release_logs_is_kept_from_the_journal(boot, api):
+    machine = boot(debian=13)
+    machine.deploy(changed(api, version="0.99.0"))
+    journal = machine.host.shell("journalctl --sync; journalctl --identifier=sglang-api")
+    assert "Load weight end" in journal
+    assert SECRET not in journal
+
+
+def test_failed_change_is_tried_again_when_forced(serving, api):
+    service = changed(api, env={"LAB_BROKEN": "/run/lab-broken"})
+    serving.host.shell("touch /run/lab-broken")
+    assert not serving.attempt(service).ok
+    serving.host.shell("rm /run/lab-broken")
+    assert "force" in serving.attempt(service).error
+    serving.deploy(service, sglang_force=True)
+    assert "LAB_BROKEN" in serving.environment(api)
+
+
+def test_failed_restore_is_said_plainly(machine, api):
+    service = changed(api, env={"LAB_BROKEN": "/run/lab-broken"})
+    machine.deploy(service)
+    machine.host.shell("touch /run/lab-broken")
+    run = machine.attempt(changed(service, args={"label": "new"}))
+    assert not run.ok
+    assert "down" in run.error.lower()
+
+    machine.host.shell("rm /run/lab-broken")
+    machine.deploy(service)
+    assert label(machine, api) is None
+
+
+def test_hang_is_given_up_on(serving, api):
+    run = serving.attempt(changed(api, env={"LAB_FAULT": "hang_loading"}, stall_timeout=3))
+    assert not run.ok
+    assert "progress" in run.error
+    assert serving.client(api).generates()
+    assert "LAB_FAULT" not in serving.environment(api)
+
+
+def test_slow_load_is_waited_for_and_shown(serving, api):
+    run = serving.deploy(changed(api, env={"LAB_FAULT": "load_slowly"}, stall_timeout=SLOW_LOAD_SECONDS // 4))
+    assert f"/{SLOW_LOAD_SECONDS}" in run.output
+    assert serving.environment(api)["LAB_FAULT"] == "load_slowly"
+
+
+def test_systemctl_restart_in_mid_swap_leaves_one_good_server(serving, api):
+    with serving.mid_swap(api) as (run, service):
+        serving.infra.run("systemctl restart sglang-api")
+    assert finish(run).ok, run
+    assert len(serving.active_units()) == 1
+    assert serving.environment(api)["LAB_HOLD"] == service["env"]["LAB_HOLD"]
+
+    restarted = time.time()
+    serving.host.shell("systemctl restart sglang-api")
+    serving.await_answer(api)
+    assert serving.starts(api, restarted) == 1
+    assert not serving.deploy(service).changed

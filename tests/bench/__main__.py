@@ -1,0 +1,77 @@
+# SPDX-License-Identifier: GPL-3.0-or-later
+"""Measure the collection beside a conventional playbook, and write build/bench.json."""
+
+from __future__ import annotations
+
+import argparse
+import json
+import sys
+from collections import defaultdict
+from statistics import median
+from typing import Any
+
+from lab.deployment import Machine
+from lab.hosts import Host
+from lab.layout import BUILD
+from lab.processes import LabError
+
+from .cases import CASES, Case
+from .contenders import deploy_both
+
+_RESULTS = BUILD / "bench.json"
+
+
+def measure(case: Case, rounds: int) -> dict[str, dict[str, Any]]:
+    samples: dict[str, dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
+    services = case.services()
+    host = Host("bench").create()
+    try:
+        contenders = deploy_both(Machine(host), services)
+        for number in range(rounds):
+            for contender in reversed(contenders) if number % 2 else contenders:
+                for name, seconds in case.measure(contender, services, number).items():
+                    print(f"  {name}, round {number + 1}, {contender.name}: {seconds:.2f} s", flush=True)
+                    samples[name][contender.name].append(round(seconds, 3))
+    finally:
+        host.remove()
+    return {name: summary(sides) for name, sides in samples.items()}
+
+
+def summary(samples: dict[str, list[float]]) -> dict[str, Any]:
+    ours, baseline = median(samples["ours"]), median(samples["baseline"])
+    return {
+        "ours": ours,
+        "baseline": baseline,
+        "ratio": round(baseline / ours, 2) if ours else None,
+        "samples": samples,
+    }
+
+
+def table(results: dict[str, dict[str, Any]]) -> str:
+    rows = [f"{'median, in seconds':20}{'ours':>8}{'baseline':>10}{'ratio':>8}"]
+    for name, result in results.items():
+        rows.append(f"{name:20}{result['ours']:8.2f}{result['baseline']:10.2f}{result['ratio'] or '-':>8}")
+    return "\n".join(rows)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="make bench BENCH=...", description=__doc__)
+    parser.add_argument("cases", nargs="*", metavar="CASE", help=f"any of {', '.join(CASES)}; by default all")
+    parser.add_argument("--rounds", type=int, default=3)
+    arguments = parser.parse_args()
+    if set(arguments.cases) - set(CASES) or arguments.rounds < 1:
+        parser.error(f"the cases are {', '.join(CASES)}, and there is at least one round")
+
+    results: dict[str, dict[str, Any]] = {}
+    for name in arguments.cases or CASES:
+        print(f"Measuring {name}", flush=True)
+        try:
+            results |= measure(CASES[name], arguments.rounds)
+        except LabError as error:
+            sys.exit(f"bench: {error}")
+        _RESULTS.write_text(json.dumps(results, indent=2) + "\n")
+    print(f"\n{table(results)}\n\nWritten to {_RESULTS}")
+
+
+if __name__ == "__main__":
+    main()
