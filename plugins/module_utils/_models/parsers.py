@@ -1,0 +1,73 @@
+# SPDX-License-Identifier: GPL-3.0-or-later
+"""Choosing the reasoning and tool-call parsers of a model."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+from . import families
+from .families import Rule
+from .shards import read_json
+
+
+@dataclass(frozen=True)
+class Parsers:
+    reasoning_parser: str | None
+    tool_call_parser: str | None
+    reasoning_evidence: str
+    tool_call_evidence: str
+
+
+def choose_parsers(
+    folder: Path,
+    accepted_reasoning: Collection[str] = (),
+    accepted_tools: Collection[str] = (),
+    template: Path | None = None,
+) -> Parsers:
+    """No accepted names means any. `template` is a file given as --chat-template, which replaces the model's own."""
+    config = read_json(folder / "config.json")
+    architecture = " ".join(map(str, [*(config.get("architectures") or ()), config.get("model_type", "")]))
+    text = _text(template) if template else chat_template(folder)
+    return decide(text, architecture, accepted_reasoning, accepted_tools)
+
+
+def decide(
+    template: str, architecture: str, accepted_reasoning: Collection[str] = (), accepted_tools: Collection[str] = ()
+) -> Parsers:
+    template = re.sub(r"(?s)\{#.*?#\}", "", template)
+
+    def first(rules: Iterable[Rule], kind: str, accepted: Collection[str]) -> tuple[str | None, str]:
+        for rule in (*rules, *(() if template else families.WITHOUT_TEMPLATE[kind])):
+            if all(_found(sign, template, architecture) for sign in rule.signs):
+                name = next((name for name in rule.names if not accepted or name in accepted), None)
+                return name, rule.evidence + ("" if name else f", but this SGLang has no parser {rule.names[0]}")
+        subject = kind.replace("_", " ")
+        return None, f"the chat template has no known markup for {subject}" if template else "there is no chat template"
+
+    reasoning, reasoning_evidence = first(families.REASONING, "reasoning", accepted_reasoning)
+    tools, tools_evidence = first(families.TOOL_CALLS, "tool_calls", accepted_tools)
+    return Parsers(reasoning, tools, reasoning_evidence, tools_evidence)
+
+
+def chat_template(folder: Path) -> str:
+    """From the first place in which the tokenizer would look. Several named templates are read as one."""
+    files = [*folder.glob("chat_template.jinja"), *sorted(folder.glob("additional_chat_templates/*.jinja"))]
+    if files:
+        return "\n".join(map(_text, files))
+    for name in ("tokenizer_config.json", "chat_template.json"):
+        if found := read_json(folder / name).get("chat_template"):
+            return found if isinstance(found, str) else "\n".join(entry["template"] for entry in found)
+    return ""
+
+
+def _text(path: Path) -> str:
+    return path.read_text(encoding="utf-8", errors="replace")
+
+
+def _found(sign: str, template: str, architecture: str) -> bool:
+    if sign.startswith("config:"):
+        return bool(re.search(sign.removeprefix("config:"), architecture.lower()))
+    return bool(re.search(sign, template))
