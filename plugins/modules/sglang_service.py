@@ -229,6 +229,8 @@ def main() -> None:
         supports_check_mode=True,
     )
     request = {name: value for name, value in module.params.items() if name not in single}
+    # A survey gives "" for nothing, and "a, b" for two.
+    request["only"] = [name.strip() for name in request["only"] if name.strip()]
     if request["services"] is None:
         request["services"] = [{name: module.params[name] for name in single}]
     entry.answer(module, request, summary.if_settled)

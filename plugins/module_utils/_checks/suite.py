@@ -51,11 +51,17 @@ class _ProcessGone(Exception):
 
 
 def verify(
-    client: Client, expectations: Expectations, *, alive: Callable[[], bool], report: Callable[[str], None]
+    client: Client,
+    expectations: Expectations,
+    *,
+    alive: Callable[[], bool],
+    report: Callable[[str], None],
+    through: tuple[Client, str] | None = None,
 ) -> list[Outcome]:
     """Check a server. `report` gets a line as each check ends; both callbacks run in the caller's thread.
 
     Two outcomes end the run and cannot be skipped: `same_process`, and `responsive`, which appears only as a failure.
+    `through` is a gateway and the server's model name there; the questions then take that way.
     """
     outcomes: list[Outcome] = []
     abandoned = threading.Event()
@@ -72,6 +78,8 @@ def verify(
 
     try:
         probe = watched(lambda: _insist(lambda: _connect(client, expectations, abandoned)))
+        if through:
+            probe.client, probe.server = through[0], replace(probe.server, model=through[1])
         for name, check in _plan(probe):
             step = f"check {name}"
             verdict = watched(partial(_run, check, probe))

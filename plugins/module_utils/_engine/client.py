@@ -71,6 +71,9 @@ class Client:
     def post(self, path: str, body: dict[str, Any], timeout: float | None = None) -> dict[str, Any]:
         return self._object(path, b"".join(self._chunks("POST", path, body, timeout or self.timeout)))
 
+    def put(self, path: str, body: dict[str, Any]) -> dict[str, Any]:
+        return self._object(path, b"".join(self._chunks("PUT", path, body, self.timeout)))
+
     def stream(self, path: str, body: dict[str, Any]) -> Iterator[dict[str, Any]]:
         """The server-sent events of one request, each as soon as it arrives."""
         pending = b""

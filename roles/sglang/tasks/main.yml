@@ -3,7 +3,7 @@
   gpufleet.inference.sglang_service:
     services: "{{ sglang_services }}"
     operation: "{{ sglang_operation }}"
-    only: "{{ sglang_only }}"
+    only: "{{ __sglang_step_only | default(sglang_only) }}"
     force: "{{ sglang_force }}"
     prune: "{{ sglang_runtime_prune | default(true) }}"
     runtime:
