@@ -34,10 +34,14 @@ def answer(module: AnsibleModule, request: dict[str, Any], settled: Settled) -> 
     module.exit_json(**report.outcome_of(lambda: _answer(request, settled, report, module.check_mode)))
 
 
-def _answer(request: dict[str, Any], settled: Settled, report: Report, check_mode: bool) -> dict[str, Any]:
+def require_root_and_systemd() -> None:
     if os.geteuid():
         raise Refused("this needs root on the host: run with --become, or set ansible_become: true")
     control.require_systemd()
+
+
+def _answer(request: dict[str, Any], settled: Settled, report: Report, check_mode: bool) -> dict[str, Any]:
+    require_root_and_systemd()
     while not (earlier := launch.unfinished(uncollected=not check_mode)):
         if not ledger.PATH.exists() and (result := settled(request, report)):
             return result
