@@ -29,6 +29,7 @@ def fixtures() -> None:
     _prepare()
     image(13)
     share.download_wheels("0.5.23")
+    share.download_gateway()
     tiny_models.write_models(share.MODELS)
     stand_in_sources.publish()
 

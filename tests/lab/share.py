@@ -17,6 +17,7 @@ WHEELS = SHARE / "wheels"
 MODELS = SHARE / "models"
 _TORCH_CPU_INDEX = "https://download.pytorch.org/whl/cpu"
 _PYTHON, _GLIBC_MINOR = "3.11", 36  # Debian 12's
+_GATEWAY = "smg==1.13.0"
 _PARALLEL_DOWNLOADS = 4
 
 
@@ -43,6 +44,16 @@ def download_wheels(version: str) -> None:
     once(f"wheels-{version}", lists, download)
 
 
+def download_gateway() -> None:
+    """With its dependencies, in a folder of its own."""
+
+    def download() -> None:
+        print("Downloading the SMG gateway", flush=True)
+        _pip_download([_GATEWAY, "uv"], SHARE / "gateway", dependencies=True)
+
+    once(_GATEWAY, [], download)
+
+
 def once(name: str, sources: Iterable[Path], build: Callable[[], None]) -> None:
     """Call `build` unless it has already succeeded with these sources."""
     digest = hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()
@@ -61,8 +72,15 @@ def _download_cpu_torch(requirement: str) -> None:
         _pip_download(["--index-url", _TORCH_CPU_INDEX, f"{requirement}+cpu"])
 
 
-def _pip_download(arguments: list[str]) -> None:
+def _pip_download(arguments: list[str], folder: Path = WHEELS, dependencies: bool = False) -> None:
     tags = ["manylinux2014", *(f"manylinux_2_{minor}" for minor in range(_GLIBC_MINOR, 4, -1))]
     target = ["--python-version", _PYTHON, *(f"--platform={tag}_{platform.machine()}" for tag in tags)]
-    options = ["--quiet", "--no-cache-dir", "--no-deps", "--only-binary=:all:", "--dest", WHEELS]
+    options = [
+        "--quiet",
+        "--no-cache-dir",
+        "--only-binary=:all:",
+        "--dest",
+        folder,
+        *([] if dependencies else ["--no-deps"]),
+    ]
     run(BUILD / "uv/bin/python", "-m", "pip", "download", *options, *target, *arguments)
