@@ -1,0 +1,94 @@
+# SPDX-License-Identifier: GPL-3.0-or-later
+"""Processes that have a PCI function open, found by device number so that containers' own nodes count too."""
+
+from __future__ import annotations
+
+import os
+import re
+import stat
+from dataclasses import dataclass
+from pathlib import Path
+
+from .nvidia import MAJOR, Driver
+from .pci import Device, parent_function
+from .sysfs import read
+
+
+@dataclass(frozen=True)
+class Process:
+    pid: int
+    command: str
+    container: int | None = None
+    vm: int | None = None
+
+    def __str__(self) -> str:
+        place = f" in container {self.container}" if self.container else f" of VM {self.vm}" if self.vm else ""
+        return f"{self.command} (pid {self.pid}){place}"
+
+
+@dataclass(frozen=True)
+class Holders:
+    by_address: dict[str, list[Process]]
+    # False when some process could not be inspected, so that an empty list proves nothing.
+    complete: bool = True
+
+
+def find_holders(root: Path, devices: dict[str, Device], driver: Driver | None) -> Holders:
+    numbers = _device_numbers(root, devices, driver)
+    by_address: dict[str, list[Process]] = {}
+    complete = True
+    for pid in sorted(int(name) for name in os.listdir(root / "proc") if name.isdigit()):
+        try:
+            opened = _open_devices(f"{root}/proc/{pid}/fd")
+        except PermissionError:
+            complete = False
+            continue
+        held = {address for number in opened for address in numbers.get(number, ())}
+        if held:
+            process = _describe(root, pid)
+            for address in held:
+                by_address.setdefault(address, []).append(process)
+    return Holders(by_address, complete)
+
+
+def _device_numbers(root: Path, devices: dict[str, Device], driver: Driver | None) -> dict[str, list[str]]:
+    """The PCI functions behind each character device, by `major:minor`."""
+    # Sound, DRM, USB and per-device VFIO nodes hang below their function in sysfs.
+    numbers = {link.name: [address] for link in root.glob("sys/dev/char/*") if (address := parent_function(link))}
+    for group in root.glob("sys/class/vfio/[0-9]*"):
+        numbers[read(group / "dev")] = [
+            device.address for device in devices.values() if str(device.group) == group.name
+        ]
+    if driver:
+        numbers.update({f"{MAJOR}:{gpu.minor}": [address] for address, gpu in driver.gpus.items()})
+    return numbers
+
+
+def _open_devices(descriptors: str) -> set[str]:
+    try:
+        entries = list(os.scandir(descriptors))
+    except (FileNotFoundError, ProcessLookupError):
+        return set()
+    numbers = set()
+    for entry in entries:
+        try:
+            status = entry.stat()
+        except PermissionError:
+            raise
+        except OSError:  # Closed meanwhile, or a file on a mount that has gone away.
+            continue
+        if stat.S_ISCHR(status.st_mode):
+            numbers.add(status.st_rdev)
+    return {f"{os.major(number)}:{os.minor(number)}" for number in numbers}
+
+
+def _describe(root: Path, pid: int) -> Process:
+    cgroup = read(root / f"proc/{pid}/cgroup")
+    container = re.search(r":/lxc/(\d+)\b", cgroup)
+    vm = re.search(r":/qemu\.slice/(\d+)\.scope", cgroup)
+    return Process(
+        pid=pid,
+        command=read(root / f"proc/{pid}/comm"),
+        container=int(container[1]) if container else None,
+        vm=int(vm[1]) if vm else None,
+    )

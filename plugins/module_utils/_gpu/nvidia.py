@@ -1,0 +1,90 @@
+# SPDX-License-Identifier: GPL-3.0-or-later
+"""What the loaded NVIDIA driver says about itself and its GPUs."""
+
+from __future__ import annotations
+
+import re
+import shutil
+from dataclasses import dataclass
+from pathlib import Path
+
+from .._commands import run
+from .pci import parse_address
+from .sysfs import ROOT, names, read
+
+MAJOR = 195
+_PROC = "proc/driver/nvidia"
+_VERSION = r"\d+\.\d+(?:\.\d+)?"
+_SMI_TIMEOUT = 30
+
+
+@dataclass(frozen=True)
+class Gpu:
+    name: str | None
+    minor: int | None
+    uuid: str | None
+
+
+@dataclass(frozen=True)
+class Driver:
+    version: str
+    open_modules: bool
+    # Kernel modules that use the driver.
+    holders: tuple[str, ...]
+    gpus: dict[str, Gpu]
+
+
+def read_driver(root: Path) -> Driver | None:
+    """The loaded driver, if there is one."""
+    banner = read(root / _PROC / "version").partition("\n")[0]
+    version = re.search(rf"\s({_VERSION})(?:\s|$)", banner)
+    if not version:
+        return None
+    folder = root / _PROC / "gpus"
+    return Driver(
+        version=version[1],
+        open_modules="Open Kernel Module" in banner,
+        holders=tuple(names(root / "sys/module/nvidia/holders")),
+        gpus={parse_address(name): _parse_information(read(folder / name / "information")) for name in names(folder)},
+    )
+
+
+def query_smi() -> dict[str, tuple[str, int | None]]:
+    """UUID and memory in MiB by address, for the GPUs that nvidia-smi can reach."""
+    if not shutil.which("nvidia-smi"):
+        return {}
+    query = ["nvidia-smi", "--query-gpu=pci.bus_id,uuid,memory.total", "--format=csv,noheader,nounits"]
+    rows = re.findall(r"^(\S+), (GPU-\S+), (\d*)", run(query, check=False, timeout=_SMI_TIMEOUT).stdout, re.MULTILINE)
+    return {parse_address(address): (uuid, int(memory) if memory else None) for address, uuid, memory in rows}
+
+
+def driver_mismatch(root: Path = ROOT) -> str | None:
+    """What is wrong, if the libraries that programs would load differ from the kernel module. Works inside a container."""
+    driver = read_driver(root)
+    if not driver:
+        return None
+    cache = run(["/sbin/ldconfig", "-p", "-C", str(root / "etc/ld.so.cache")], check=False).stdout
+    for soname in ("libnvidia-ml.so.1", "libcuda.so.1"):
+        entry = re.search(rf"^\s*{re.escape(soname)} \(libc6,.*\) => (.+)$", cache, re.MULTILINE)
+        if not entry:
+            continue
+        library = Path(entry[1]).resolve()
+        version = re.search(rf"\.so\.({_VERSION})$", library.name)
+        # NVIDIA's forward-compatibility libcuda is meant to be newer than the module.
+        if version and version[1] != driver.version and "compat" not in library.parts:
+            return (
+                f"{library} is version {version[1]}, but the loaded kernel module is {driver.version}. After a driver "
+                "upgrade, reboot the node; in a container, remove its own driver packages and use the node's libraries"
+            )
+    return None
+
+
+def _parse_information(text: str) -> Gpu:
+    fields = {key: value.strip() for key, value in re.findall(r"^([^:\n]+):(.*)$", text, re.MULTILINE)}
+    name, minor, uuid = (fields.get(key, "") for key in ("Model", "Device Minor", "GPU UUID"))
+    # Until a GPU is initialised, its model reads "Unknown" and its UUID is question marks.
+    return Gpu(
+        name=None if name in ("", "Unknown") else name,
+        minor=int(minor) if minor.isdigit() else None,
+        uuid=uuid if uuid and "?" not in uuid else None,
+    )

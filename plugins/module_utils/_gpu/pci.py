@@ -1,0 +1,122 @@
+# SPDX-License-Identifier: GPL-3.0-or-later
+"""PCI addresses, and the devices that sysfs lists."""
+
+from __future__ import annotations
+
+import os
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+from .._errors import Refused
+from .sysfs import link_name, names, read
+
+NVIDIA_VENDOR = "10de"
+NVIDIA = "nvidia"
+VFIO = "vfio-pci"
+DEVICES = "sys/bus/pci/devices"
+
+_SPELLING = re.compile(
+    r"(?:pci[-_@/])?(?:(?P<domain>[0-9a-f]{1,8})[:_](?=\w\w[:_]\w\w(?:[._]|$)))?"
+    r"(?P<bus>[0-9a-f]{1,2})[:_](?P<slot>[01]?[0-9a-f])(?:[._](?P<function>[0-7]))?"
+)
+_CANONICAL = re.compile(r"[0-9a-f]{4,}:[0-9a-f]{2}:[0-9a-f]{2}\.[0-7]")
+
+
+@dataclass(frozen=True)
+class Device:
+    """One PCI function."""
+
+    address: str
+    vendor: str
+    model: str
+    pci_class: str
+    numa_node: int | None = None
+    group: int | None = None
+    driver: str | None = None
+    override: str | None = None
+    boot_vga: bool = False
+    # The host's block devices and network interfaces behind this function.
+    serves: tuple[str, ...] = ()
+
+    @property
+    def card(self) -> str:
+        return card_of(self.address)
+
+    @property
+    def pci_id(self) -> str:
+        return f"{self.vendor}:{self.model}"
+
+    @property
+    def is_gpu(self) -> bool:
+        return self.pci_class.startswith("03")
+
+    @property
+    def is_bridge(self) -> bool:
+        return self.pci_class.startswith(("0600", "0601", "0604", "0609"))
+
+
+def parse_address(spelling: object) -> str:
+    """The kernel's spelling of an address from lspci, nvidia-smi, Proxmox, udev, lshw or libvirt."""
+    if not isinstance(spelling, str):
+        raise Refused(
+            f"{spelling!r} is not a PCI address: put addresses in quotes, since YAML reads 41:00.0 as a number"
+        )
+    found = _SPELLING.fullmatch(spelling.strip().lower())
+    if not found:
+        raise Refused(f"{spelling!r} is not a PCI address such as 0000:41:00.0")
+    domain, bus, slot, function = (int(part or "0", 16) for part in found.groups())
+    return f"{domain:04x}:{bus:02x}:{slot:02x}.{function}"
+
+
+def card_of(address: str) -> str:
+    return address.partition(".")[0]
+
+
+def parent_function(link: Path) -> str | None:
+    """The PCI function nearest above the device that a sysfs link points to."""
+    try:
+        addresses = _CANONICAL.findall(os.readlink(link))
+    except OSError:
+        return None
+    return addresses[-1] if addresses else None
+
+
+def read_devices(root: Path) -> dict[str, Device]:
+    served: dict[str | None, list[str]] = {}
+    for link in sorted([*root.glob("sys/class/block/*"), *root.glob("sys/class/net/*")]):
+        served.setdefault(parent_function(link), []).append(link.name)
+    # Firmware often names no node on a machine that has only one.
+    default_node = 0 if read(root / "sys/devices/system/node/online") == "0" else None
+    return {
+        address: _read_device(root / DEVICES / address, default_node, tuple(served.get(address, ())))
+        for address in names(root / DEVICES)
+    }
+
+
+def read_link(root: Path, address: str) -> dict[str, str | int | None]:
+    folder = root / DEVICES / address
+    link: dict[str, str | int | None] = {}
+    for prefix, key in (("current", ""), ("max", "max_")):
+        width = read(folder / f"{prefix}_link_width")
+        link[f"{key}speed"] = read(folder / f"{prefix}_link_speed") or None
+        link[f"{key}width"] = int(width) if width.isdigit() else None
+    return link
+
+
+def _read_device(folder: Path, default_node: int | None, serves: tuple[str, ...]) -> Device:
+    node = read(folder / "numa_node")
+    group = link_name(folder / "iommu_group")
+    override = read(folder / "driver_override")
+    return Device(
+        address=folder.name,
+        vendor=read(folder / "vendor")[2:],
+        model=read(folder / "device")[2:],
+        pci_class=read(folder / "class")[2:],
+        numa_node=int(node) if node.isdigit() else default_node,
+        group=int(group) if group else None,
+        driver=link_name(folder / "driver"),
+        override=None if override in ("", "(null)") else override,
+        boot_vga=read(folder / "boot_vga") == "1",
+        serves=serves,
+    )

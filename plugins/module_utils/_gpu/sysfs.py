@@ -1,0 +1,29 @@
+# SPDX-License-Identifier: GPL-3.0-or-later
+"""Reading kernel and configuration files that may not exist on a given host."""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path
+
+ROOT = Path("/")
+
+
+def read(path: Path) -> str:
+    """The file's text without surrounding space; empty if it is absent or the kernel has no answer."""
+    try:
+        return path.read_text(encoding="utf-8", errors="replace").strip()
+    except OSError:
+        return ""
+
+
+def link_name(path: Path) -> str | None:
+    """The last part of a symbolic link's target."""
+    try:
+        return os.path.basename(os.readlink(path))
+    except OSError:
+        return None
+
+
+def names(folder: Path) -> list[str]:
+    return sorted(entry.name for entry in folder.glob("*"))
