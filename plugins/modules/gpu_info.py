@@ -66,7 +66,10 @@ gpus:
     iommu_group:
       description: The group's C(id), default domain C(type) and C(members).
       type: dict
-      sample: {id: 12, type: DMA-FQ, members: [{address: "0000:41:00.0", pci_class: "030200", driver: nvidia, bridge: false}]}
+      sample:
+        id: 12
+        type: DMA-FQ
+        members: [{address: "0000:41:00.0", pci_class: "030200", driver: nvidia, bridge: false}]
     driver:
       description: The driver that has the card now.
       type: str

@@ -59,7 +59,7 @@ def query_smi() -> dict[str, tuple[str, int | None]]:
 
 
 def driver_mismatch(root: Path = ROOT) -> str | None:
-    """What is wrong, if the libraries that programs would load differ from the kernel module. Works inside a container."""
+    """What is wrong, if the libraries that programs load differ from the kernel module. Works in a container."""
     driver = read_driver(root)
     if not driver:
         return None

@@ -1,0 +1,90 @@
+# SPDX-License-Identifier: GPL-3.0-or-later
+"""The work of the gpu_binding module: decide, refuse or accept, write the boot files, then move what is idle."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from . import bootfiles, conflicts, installed, live, record
+from .host import Host, read_host
+from .pci import NVIDIA
+from .plan import Plan, Request, plan_binding, plan_removal
+from .record import Record
+from .sysfs import ROOT
+
+
+def converge(request: Request | None, *, allow_live: bool, check_mode: bool, root: Path = ROOT) -> dict[str, Any]:
+    """Bind as requested, or with no request undo everything."""
+    host = read_host(root)
+    old = record.load(root)
+    plan = plan_binding(host, request, old) if request else plan_removal(host, old)
+    conflicts.refuse_conflicts(root, host, plan)
+    live.refuse_busy(host, plan)
+    on_nvidia = [host.devices[address] for address, driver in plan.devices.items() if driver == NVIDIA]
+    installed.check_driver(root, host.boot, on_nvidia, host.driver is not None)
+    new = Record(plan.pinned, {address: host.devices[address].pci_id for address in plan.pinned}, plan.parameters)
+    edits = bootfiles.plan_edits(root, host.boot.loader, old, new)
+
+    obstacles = _obstacles(host, plan, allow_live)
+    moves = live.moves(host, plan)
+    changes_live = not obstacles and bool(moves or live.overrides(host, plan))
+    if not check_mode:
+        # Until a removal is done, the record must go on saying what there is to remove.
+        rebuilt = _persist(root, host.boot.loader, edits, replace(new if request else old, stale=old.stale))
+        if changes_live:
+            # Rebuilding takes long enough for someone to have opened a card.
+            latest = read_host(root) if rebuilt else host
+            obstacles = live.doubts(latest, plan)
+            if not obstacles:
+                live.apply(root, latest, plan)
+        if record.load(root) != new:
+            record.save(root, new)
+
+    reasons = [*plan.reboot_reasons, *obstacles]
+    return {
+        "changed": bool(edits) or changes_live or old != new,
+        "devices": plan.devices,
+        "kernel_parameters": plan.parameters,
+        "reboot_required": bool(reasons),
+        "reboot_reasons": reasons,
+        "warnings": conflicts.warnings(host, plan),
+        "diff": [*map(_file_diff, edits), *([_driver_diff(host, moves, bool(obstacles))] if moves else [])],
+    }
+
+
+def _obstacles(host: Host, plan: Plan, allow_live: bool) -> list[str]:
+    moves = live.moves(host, plan)
+    if not allow_live:
+        return [f"{address} is on {host.devices[address].driver or 'no driver'}" for address in moves]
+    if NVIDIA in moves.values() and not host.driver and not installed.has_module(host.boot.kernel):
+        return [f"the NVIDIA module is built for {host.boot.next_kernel}, not for the running kernel"]
+    return live.doubts(host, plan)
+
+
+def _persist(root: Path, loader: str | None, edits: list[bootfiles.Edit], state: Record) -> bool:
+    """Write the files and rebuild the images made from them; a run that dies in between is finished by the next."""
+    stale = sorted({*state.stale, *(edit.image for edit in edits if edit.image)})
+    if not (edits or stale):
+        return False
+    record.save(root, replace(state, stale=stale))
+    for edit in edits:
+        edit.apply()
+    for image in stale:
+        bootfiles.rebuild(image, loader)
+    record.save(root, replace(state, stale=[]))
+    return True
+
+
+def _file_diff(edit: bootfiles.Edit) -> dict[str, str]:
+    return {"before_header": str(edit.path), "after_header": str(edit.path), "before": edit.before, "after": edit.after}
+
+
+def _driver_diff(host: Host, moves: dict[str, str | None], at_reboot: bool) -> dict[str, str]:
+    return {
+        "before_header": "drivers",
+        "after_header": "drivers after a reboot" if at_reboot else "drivers",
+        "before": "".join(f"{address} {host.devices[address].driver or '(none)'}\n" for address in moves),
+        "after": "".join(f"{address} {driver or '(default)'}\n" for address, driver in moves.items()),
+    }

@@ -1,0 +1,71 @@
+# SPDX-License-Identifier: GPL-3.0-or-later
+"""Other people's settings that would take a card from its planned driver."""
+
+from __future__ import annotations
+
+import re
+from pathlib import Path
+
+from .._errors import Refused
+from . import cmdline
+from .host import Host
+from .pci import NVIDIA, VFIO
+from .plan import Plan
+from .sysfs import read
+
+_MODULE_OPTION_FILES = ("etc/modprobe.d/*.conf", "usr/lib/modprobe.d/*.conf", "etc/initramfs-tools/modules")
+
+
+def refuse_conflicts(root: Path, host: Host, plan: Plan) -> None:
+    for_the_host = {
+        function.address: function
+        for address, driver in plan.devices.items()
+        if driver == NVIDIA
+        for function in host.functions_of(host.devices[address])
+    }
+    for source, entry in _id_claims(root, [*host.boot.configured, *plan.parameters]):
+        for address, device in for_the_host.items():
+            if _matches(entry, device.pci_id, device.pci_class):
+                raise Refused(
+                    f"ids={entry} in {source} takes every device of that model, including {address}, whose card is "
+                    "to be on nvidia. Remove it: binding by address replaces it"
+                )
+    for address in [*plan.devices, *for_the_host]:
+        path = root / f"etc/driverctl.d/pci-{address}"
+        driver = read(path)
+        if driver and (driver != plan.devices[address] if address in plan.devices else driver == VFIO):
+            raise Refused(
+                f"driverctl gives {address} to {driver} at every boot ({path}). "
+                f"Run `driverctl --noprobe unset-override {address}`"
+            )
+
+
+def warnings(host: Host, plan: Plan) -> list[str]:
+    parameters = [*host.boot.running, *host.boot.configured, *plan.parameters]
+    if VFIO in plan.devices.values() and cmdline.values(parameters, "pcie_acs_override"):
+        return ["pcie_acs_override splits IOMMU groups without isolating them: a VM may reach its card's neighbours"]
+    return []
+
+
+def _id_claims(root: Path, parameters: list[str]) -> list[tuple[str, str]]:
+    sources = {"the kernel parameters": parameters}
+    for path in (path for pattern in _MODULE_OPTION_FILES for path in sorted(root.glob(pattern))):
+        lines = re.findall(r"^\s*(?:options\s+)?([\w-]+)[ \t]+(.*)", read(path).replace("\\\n", ""), re.MULTILINE)
+        sources[str(path)] = [f"{module}.{option}" for module, options in lines for option in cmdline.split(options)]
+    return [
+        (source, entry)
+        for source, settings in sources.items()
+        for name in ("vfio-pci.ids", "pci-stub.ids")
+        for entry in cmdline.values(settings, name)
+    ]
+
+
+def _matches(entry: str, pci_id: str, pci_class: str) -> bool:
+    """Whether `vendor:device[:subvendor:subdevice:class:mask]` may match. Subsystem ids are taken to."""
+    try:
+        numbers = [int(part, 16) for part in entry.split(":")]
+    except ValueError:
+        return False
+    wanted_class, mask = [*numbers[4:], 0, 0][:2]
+    ids_match = all(given in (int(own, 16), 0xFFFFFFFF) for given, own in zip(numbers, pci_id.split(":"), strict=False))
+    return len(numbers) > 1 and ids_match and not (wanted_class ^ int(pci_class, 16)) & mask
