@@ -1,0 +1,21 @@
+---
+- name: Bind the GPUs, one node at a time
+  hosts: "{{ gpu_host_group | default('gpu_hosts') }}"
+  gather_facts: false
+  strategy: linear
+  serial: 1
+  max_fail_percentage: 0
+  roles:
+    - gpufleet.inference.gpu_host
+
+- name: Configure the containers, one at a time
+  hosts: "{{ sglang_group | default('sglang_servers') }}"
+  gather_facts: false
+  strategy: linear
+  serial: 1
+  max_fail_percentage: 0
+  tasks:
+    - name: Configure a server that is a Proxmox container
+      ansible.builtin.include_role:
+        name: gpufleet.inference.gpu_container
+      when: gpu_container_node is defined or gpu_container_vmid is defined

@@ -1,0 +1,8 @@
+---
+- name: Prepare the nodes and containers
+  ansible.builtin.import_playbook: provision.yml
+
+- name: Roll out the services
+  ansible.builtin.import_playbook: rollout.yml
+  # Check mode cannot reach a container that it has not created or started.
+  when: gpu_container_result.running | default(true)

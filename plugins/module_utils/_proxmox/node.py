@@ -1,0 +1,92 @@
+# SPDX-License-Identifier: GPL-3.0-or-later
+"""The local Proxmox node: read through its files and pvesh, changed through pct."""
+
+from __future__ import annotations
+
+import fcntl
+import json
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from .._commands import run
+from .._errors import Failure, Refused
+from . import config
+from .config import Config, RawKey
+
+_LOCK_WAIT = 10
+
+
+def pvesh(path: str, *options: str) -> Any:
+    return json.loads(run(["pvesh", "get", f"/nodes/localhost/{path}", *options, "--output-format", "json"]).stdout)
+
+
+def as_options(settings: dict[str, str]) -> list[str]:
+    return [word for key, value in settings.items() for word in (f"--{key}", value)]
+
+
+def wait_until(done: Callable[[], object], seconds: float, failure: str) -> None:
+    deadline = time.monotonic() + seconds
+    while not done():
+        if time.monotonic() > deadline:
+            raise Failure(f"{failure} within {seconds:g} s")
+        time.sleep(0.5)
+
+
+class Container:
+    def __init__(self, root: Path, vmid: int) -> None:
+        self.root = root
+        self.vmid = vmid
+        self._path = root / f"etc/pve/lxc/{vmid}.conf"
+
+    def read_config(self) -> Config | None:
+        """One read of the file gives current, pending and raw keys that all belong to one digest."""
+        if self._path.exists():
+            return config.parse(config.decode(self._path.read_bytes()))
+        if not self._path.parent.is_dir():
+            raise Refused("there is no /etc/pve/lxc here: run this as root on a Proxmox VE node")
+        for other in self.root.glob(f"etc/pve/nodes/*/*/{self.vmid}.conf"):
+            kind = "container" if other.parent.name == "lxc" else "VM"
+            raise Refused(f"id {self.vmid} belongs to a {kind} on node {other.parent.parent.name}")
+        return None
+
+    def pid(self) -> int | None:
+        """Its init process, while it runs."""
+        pid = pvesh(f"lxc/{self.vmid}/status/current").get("pid")
+        return int(pid) if pid else None
+
+    def pct(self, command: str, *arguments: str) -> None:
+        run(["pct", command, str(self.vmid), *arguments])
+
+    def shell(self, script: str, *arguments: str, stdin: str = "") -> str:
+        argv = ["pct", "exec", str(self.vmid), "--keep-env", "0", "--", "/bin/sh", "-ec", script, "sh", *arguments]
+        return run(argv, stdin=stdin).stdout
+
+    def edit_raw(self, digest: str, removed: list[RawKey], added: list[RawKey]) -> str:
+        """Change `lxc.*` keys, which pct cannot, under Proxmox's own lock. Returns the new digest."""
+        lock_path = self.root / f"run/lock/lxc/pve-config-{self.vmid}.lock"
+        lock_path.parent.mkdir(parents=True, exist_ok=True)
+        with lock_path.open("ab") as lock:
+            wait_until(lambda: _try_lock(lock.fileno()), _LOCK_WAIT, f"could not lock container {self.vmid}")
+            text = config.decode(self._path.read_bytes())
+            # This also catches a `lock:` key that has appeared since the plan was made.
+            if config.parse(text).digest != digest:
+                raise Failure(f"someone else changed container {self.vmid} meanwhile; run this again")
+            text = config.replace_raw(text, removed, added)
+            # /etc/pve allows no chmod or chown, so the collection's usual way to write does not work there.
+            draft = self._path.with_name(f"{self._path.name}.tmp.gpufleet")
+            try:
+                draft.write_bytes(config.encode(text))
+                draft.replace(self._path)
+            except OSError as error:
+                raise Failure(f"cannot write {self._path}: {error.strerror}. Has the cluster quorum?") from error
+        return config.parse(text).digest
+
+
+def _try_lock(descriptor: int) -> bool:
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    return True

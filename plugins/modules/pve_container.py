@@ -1,0 +1,199 @@
+#!/usr/bin/python
+# Copyright (c) the gpufleet.inference contributors
+# GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
+# SPDX-License-Identifier: GPL-3.0-or-later
+
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+module: pve_container
+short_description: Give a Proxmox container its GPUs
+version_added: 0.1.0
+description:
+  - Creates an unprivileged container or takes an existing one, and leaves it running with its GPUs, the node's driver
+    libraries, unlimited locked memory, ssh and Python.
+  - Sends only the keys that change. Other devices and mounts, MAC addresses, snapshots and the description survive.
+    It never destroys a container or a volume.
+  - Adds a start hook that keeps the container from starting if its device nodes lead to other cards than O(gpus).
+  - Runs as root on the node, after the role C(gpufleet.inference.gpu_host).
+author:
+  - gpufleet.inference contributors (@gpufleet)
+requirements:
+  - Proxmox VE 8.2 or later
+  - A Debian or Ubuntu container with systemd
+extends_documentation_fragment:
+  - gpufleet.inference._attributes
+attributes:
+  check_mode:
+    support: full
+    details: On a node that C(gpu_host) has not prepared yet, it warns and reports a change.
+  diff_mode:
+    support: full
+options:
+  vmid:
+    description: The container's id.
+    type: int
+    required: true
+  gpus:
+    description:
+      - Exactly the GPUs that the container has; a C(devN) key for any other C(/dev/nvidiaN) is removed.
+      - Either a list of quoted PCI addresses, or a mapping with C(numa_node) and an optional C(vendor).
+    type: raw
+    required: true
+  mounts:
+    description: Folders of the node to mount, such as the models. Mounts that are not listed stay.
+    type: list
+    elements: dict
+    default: []
+    suboptions:
+      source:
+        description: The folder on the node.
+        type: str
+        required: true
+      path:
+        description: Where it appears in the container.
+        type: str
+        required: true
+      read_only:
+        description: Whether the container is kept from writing to it.
+        type: bool
+        default: true
+  memory:
+    description:
+      - The memory limit in MiB.
+      - If omitted, a new container gets 80% of the memory of its GPUs' NUMA nodes and an existing one keeps its own.
+    type: int
+  network:
+    description:
+      - Properties of C(net0), such as V(ip=192.0.2.20/24,gw=192.0.2.1). Those not named stay as they are.
+      - A new container starts from V(name=eth0,bridge=vmbr0,ip=dhcp).
+    type: str
+  onboot:
+    description: Whether it starts with the node. If omitted, a new container does and an existing one is left alone.
+    type: bool
+  pin_numa:
+    description: Confine the container to the CPUs and memory of its GPUs' NUMA nodes. If false, its cpuset stays.
+    type: bool
+    default: true
+  hostname:
+    description: The host name of a new container.
+    type: str
+  template:
+    description: The template of a new container. The default is the newest Debian standard template on the node.
+    type: str
+  rootfs:
+    description:
+      - The disk of a new container, as V(STORAGE:GIB).
+      - The default is 64 GiB on the node's storage for containers, if it has only one.
+    type: str
+  ssh_keys:
+    description: Public keys to authorize for root. Without any, a new container gets those of the node's root.
+    type: list
+    elements: str
+    default: []
+  allow_restart:
+    description:
+      - Allow a restart while the container runs an C(sglang*) service or has a GPU open.
+      - Without it, a change that needs such a restart is refused before anything is written, in check mode too.
+    type: bool
+    default: false
+  timeout:
+    description: Seconds to wait for the container to shut down, and again for it to start.
+    type: int
+    default: 600
+seealso:
+  - module: gpufleet.inference.gpu_binding
+"""
+
+EXAMPLES = r"""
+- name: A container on the GPUs of NUMA node 0
+  gpufleet.inference.pve_container:
+    vmid: 200
+    hostname: llm1
+    gpus: {numa_node: 0}
+    network: ip=192.0.2.20/24,gw=192.0.2.1
+    mounts:
+      - {source: /tank/models, path: /models}
+"""
+
+RETURN = r"""
+devices:
+  description: The device node of each GPU, by address.
+  returned: success
+  type: dict
+  sample: {"0000:41:00.0": /dev/nvidia0}
+created:
+  description: Whether the container is new.
+  returned: success
+  type: bool
+running:
+  description: Whether it runs. False only in check mode.
+  returned: success
+  type: bool
+restart:
+  description: Whether it was restarted, or in check mode would be.
+  returned: success
+  type: bool
+restart_reasons:
+  description: The keys that need the restart.
+  returned: success
+  type: list
+  elements: str
+services:
+  description: The C(sglang*) units that were running. After a restart they have been started again.
+  returned: success
+  type: list
+  elements: str
+host_keys:
+  description: Its public ssh host keys.
+  returned: success
+  type: list
+  elements: str
+"""
+
+from ansible.module_utils.basic import AnsibleModule
+
+from ..module_utils._errors import Failure
+from ..module_utils._proxmox.changes import Mount
+from ..module_utils._proxmox.container import converge
+from ..module_utils._proxmox.resources import Request
+
+_MOUNT = {
+    "source": {"type": "str", "required": True},
+    "path": {"type": "str", "required": True},
+    "read_only": {"type": "bool", "default": True},
+}
+
+
+def main() -> None:
+    module = AnsibleModule(
+        argument_spec={
+            "vmid": {"type": "int", "required": True},
+            "gpus": {"type": "raw", "required": True},
+            "mounts": {"type": "list", "elements": "dict", "default": [], "options": _MOUNT},
+            "memory": {"type": "int"},
+            "network": {"type": "str"},
+            "onboot": {"type": "bool"},
+            "pin_numa": {"type": "bool", "default": True},
+            "hostname": {"type": "str"},
+            "template": {"type": "str"},
+            "rootfs": {"type": "str"},
+            "ssh_keys": {"type": "list", "elements": "str", "default": [], "no_log": False},
+            "allow_restart": {"type": "bool", "default": False},
+            "timeout": {"type": "int", "default": 600},
+        },
+        supports_check_mode=True,
+    )
+    options = dict(module.params)
+    request = Request(mounts=[Mount(**mount) for mount in options.pop("mounts")], **options)
+    try:
+        result = converge(request, check_mode=module.check_mode)
+    except Failure as error:
+        module.fail_json(msg=f"container {request.vmid}: {error}")
+    for warning in result.pop("warnings"):
+        module.warn(warning)
+    module.exit_json(**result)
+
+
+if __name__ == "__main__":
+    main()

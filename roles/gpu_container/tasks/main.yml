@@ -1,0 +1,53 @@
+---
+- name: Configure the container on its node
+  gpufleet.inference.pve_container:
+    vmid: "{{ gpu_container_vmid }}"
+    gpus: "{{ gpu_container_gpus }}"
+    mounts: "{{ gpu_container_mounts }}"
+    memory: "{{ gpu_container_memory | default(omit) }}"
+    network: "{{ gpu_container_network | default(omit) }}"
+    onboot: "{{ gpu_container_onboot | default(omit) }}"
+    pin_numa: "{{ gpu_container_pin_numa }}"
+    hostname: "{{ gpu_container_hostname }}"
+    template: "{{ gpu_container_template | default(omit) }}"
+    rootfs: "{{ gpu_container_rootfs | default(omit) }}"
+    ssh_keys: "{{ gpu_container_ssh_keys }}"
+    allow_restart: "{{ gpu_container_allow_restart }}"
+    timeout: "{{ gpu_container_timeout }}"
+  delegate_to: "{{ gpu_container_node }}"
+  register: gpu_container_result
+
+- name: Announce the restart
+  ansible.builtin.debug:
+    msg: >-
+      Container {{ gpu_container_vmid }} {{ 'would restart' if ansible_check_mode else 'restarted' }}
+      to take up {{ gpu_container_result.restart_reasons | join(', ') }}.
+  when: gpu_container_result.restart
+
+- name: Learn the ssh host key that the node vouches for
+  ansible.builtin.known_hosts:
+    path: "{{ gpu_container_known_hosts }}"
+    name: "{{ __gpu_container_address }}"
+    key: "{{ __gpu_container_address }} {{ __gpu_container_keys | first }}"
+  vars:
+    __gpu_container_address: "{{ hostvars[inventory_hostname].ansible_host | default(inventory_hostname) }}"
+    __gpu_container_keys: "{{ gpu_container_result.host_keys | select('match', 'ssh-ed25519 ') }}"
+    ansible_become: false
+    ansible_python_interpreter: "{{ ansible_playbook_python }}"
+  delegate_to: localhost
+  throttle: 1
+  when: gpu_container_known_hosts is truthy and __gpu_container_keys | length > 0
+
+- name: Wait for a connection to the changed container
+  ansible.builtin.wait_for_connection:
+    connect_timeout: 30
+    timeout: 300
+  when: gpu_container_result is changed and not ansible_check_mode
+
+- name: Verify the services that the restart interrupted
+  ansible.builtin.include_tasks: verify.yml
+  vars:
+    __gpu_container_services: >-
+      {{ sglang_services | default([]) | selectattr('name', 'in',
+         gpu_container_result.services | map('regex_replace', '^sglang-|[.].*', '') | list) }}
+  when: gpu_container_result.restart and not ansible_check_mode and __gpu_container_services | length > 0
