@@ -93,7 +93,9 @@ def main() -> None:
             "services": status.rows(service.parse_all(given["services"], given["runtime"]), report),
         }
 
-    module.exit_json(**report.outcome_of(describe))
+    result = report.outcome_of(describe)
+    del result["notices"]
+    module.exit_json(**result)
 
 
 if __name__ == "__main__":

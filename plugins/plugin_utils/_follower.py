@@ -61,8 +61,6 @@ class FollowingAction(ActionBase):
 
     def _call(self, module: str, arguments: dict[str, Any]) -> dict[str, Any]:
         result: dict[str, Any] = self._execute_module(module, dict(arguments), task_vars=self._variables)
-        # At -vvv it would show every argument.
-        result.pop("invocation", None)
         return result
 
     def _show(self, text: str) -> None:

@@ -12,7 +12,6 @@ from typing import Any
 from .deployment import Machine, Service
 from .hosts import Host
 from .playbooks import Run, host_variable
-from .processes import wait_for
 
 PYTHON = "/srv/env/bin/python"
 PKILL_LOG = "/run/pkill-calls"
@@ -31,6 +30,12 @@ class Takeover(Machine):
             "python3 -m zipfile -e /lab/stand-in/wheels/sglang-99.0.1-*.whl /srv/env/lib/python3*/site-packages"
         )
         return self
+
+    def build_runtime(self, version: str) -> None:
+        playbook = Path(__file__).parent / "molecule/runtime.yml"
+        run = Run(str(playbook), {self.host.name: {"sglang_runtime_version": version}}).wait()
+        if not run.ok:
+            raise AssertionError(f"the runtime was not built: {run}")
 
     def put(self, path: str, text: str, mode: str = "644") -> None:
         target = shlex.quote(path)
@@ -59,6 +64,3 @@ class Takeover(Machine):
         written = (self.dest / "host_vars").exists()
         entries: list[Any] = host_variable("sglang_services", self.host.name, self.dest / "hosts.json") if written else []
         return run, {entry["name"]: entry for entry in entries}
-
-    def await_log(self, unit: str, text: str) -> None:
-        wait_for(lambda: text in self.host.shell(f"journalctl -q -u {shlex.quote(unit)}"), f"{unit} to log {text}", 60)

@@ -5,7 +5,6 @@ from __future__ import annotations
 
 import os
 import re
-import resource
 from collections.abc import Iterable
 from typing import Any
 
@@ -31,6 +30,12 @@ _UNFAITHFUL = re.compile(
     r"DynamicUser|.*Credential.*|SystemCall.*|Bind.*Paths|Temporary.*|IO.*(Max|DeviceWeight)|Restrict[AN].*"
 )
 _COMMAND_PREFIXES = {"ignore-failure": "-", "privileged": "+", "no-setuid": "!", "no-env-expand": ":"}
+_LIMITS = {
+    "LimitNOFILE": "open files",
+    "LimitMEMLOCK": "locked memory",
+    "LimitSTACK": "stack size",
+    "LimitAS": "address space",
+}
 _NUMA_POLICIES = {"prefer": "preferred", "bind": "bind", "interleave": "interleave", "local": "local"}
 
 
@@ -52,10 +57,11 @@ def of_process(configuration: Configuration, pid: int) -> dict[str, str]:
     policy, _colon, nodes = processes.memory_policy(pid).partition(":")
     if policy in _NUMA_POLICIES:
         found |= {"NUMAPolicy": _NUMA_POLICIES[policy], **({"NUMAMask": nodes} if nodes else {})}
-    for name in ("NOFILE", "MEMLOCK", "NPROC", "STACK", "CORE", "AS"):
-        limits = resource.prlimit(pid, getattr(resource, f"RLIMIT_{name}"))
-        if _limit(limits[1]) != configuration.value(f"Limit{name}"):
-            found[f"Limit{name}"] = ":".join(_limit(each) for each in limits)
+    for key, name in _LIMITS.items():
+        soft, hard = processes.limit(pid, name)
+        # SGLang raises some soft limits by itself.
+        if hard != configuration.value(key):
+            found[key] = f"{soft}:{hard}"
     return found
 
 
@@ -87,7 +93,3 @@ def _values(configuration: Configuration, key: str) -> list[str]:
     if shown is None or "[unprintable]" in shown or _UNFAITHFUL.fullmatch(key):
         raise Refused(f"its directive {key}= cannot be carried over faithfully")
     return [re.sub(r"^!", "-", value).replace("%", "%%") for value in shown]
-
-
-def _limit(value: int) -> str:
-    return "infinity" if value == resource.RLIM_INFINITY else str(value)

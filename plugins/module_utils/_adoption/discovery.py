@@ -28,7 +28,7 @@ def find() -> tuple[list[str], list[int]]:
     running = {pid: processes.service_of(pid) for pid in servers_among(processes.all_pids())}
     # Units that are neither running nor enabled are not loaded, so they have to be asked for by name.
     on_disk = [path.name for path in _paths.UNITS.glob("*.service") if not path.name.endswith("@.service")]
-    shown = control.systemctl("show", "--property=Id,ExecStart", "--", "*.service", *on_disk)
+    shown = control.systemctl("show", "--all", "--property=Id,ExecStart", "--", "*.service", *on_disk)
     units = set(filter(None, running.values()))
     for block in shown.split("\n\n"):
         name = re.search(r"^Id=(.+)$", block, re.MULTILINE)

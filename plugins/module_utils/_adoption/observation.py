@@ -51,7 +51,7 @@ def observe(unit: str) -> Observation:
         **({} if written else carrying.of_process(configuration, pid)),
     }
     directives["Service"] = {**directives.get("Service", {}), **own}
-    entry = {
+    entry: dict[str, Any] = {
         "name": name_for(configuration.unit),
         "adopts": configuration.unit,
         **({} if pid else {"state": "stopped"}),

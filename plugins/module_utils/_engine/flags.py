@@ -22,6 +22,7 @@ class Rule(TypedDict, total=False):
     takes: str  # nothing, optional, many or repeats; absent for one value
     type: str  # int, float or custom; absent for text
     choices: list[str]
+    deprecated: str
     removed: str  # SGLang's own advice
 
 

@@ -7,6 +7,7 @@ The exchange is JSON lines on standard input and output, which keeps keys out of
 from __future__ import annotations
 
 import argparse
+import ctypes
 import importlib
 import importlib.util
 import json
@@ -29,10 +30,44 @@ def grammar_of(parser: argparse.ArgumentParser) -> dict[str, dict[str, Any]]:
                 "takes": _takes(action),
                 "type": {None: None, str: None, int: "int", float: "float"}.get(_hashable(action.type), "custom"),
                 "choices": [str(choice) for choice in action.choices or ()],
+                "deprecated": _deprecation(action),
                 "removed": getattr(action, "error_message", None),
             }
             grammar[spelling] = {key: value for key, value in rule.items() if value}
     return grammar
+
+
+def _deprecation(action: argparse.Action) -> str | None:
+    if not type(action).__name__.startswith("Deprecated") or getattr(action, "error_message", None):
+        return None
+    successor = getattr(action, "new_flag", None)
+    return f"is deprecated; use {successor}" if successor else "is deprecated, or has no effect"
+
+
+def _retired_variables() -> dict[str, dict[str, str]]:
+    """SGLang's own lists. It would stop at the first variable that it refuses."""
+    registry = sys.modules.get("sglang.srt.environ")
+    removed = dict(getattr(registry, "REMOVED_ENVS", {}))
+    for name in os.environ if registry and removed else ():
+        if name.startswith("SGL_") and hasattr(getattr(registry, "envs", None), f"SGLANG_{name[4:]}"):
+            removed.setdefault(name, f"use SGLANG_{name[4:]}")
+    refused = {name: f"the variable {name} was removed; {removed[name]}." for name in os.environ if name in removed}
+    deprecated = getattr(registry, "_DEPRECATED_ENVS", {})
+    advice = {name: _advice(deprecated[name]) for name in os.environ if name in deprecated}
+    return {"refused_variables": refused, "advice": advice}
+
+
+def _advice(entry: Any) -> str:
+    successor = getattr(entry, "replacement", None)
+    return f"Use {successor}." if successor else getattr(entry, "note", None) or ""
+
+
+def _require_cuda() -> None:
+    """nvidia-smi can work where this cannot, as without /dev/nvidia-uvm. It takes no GPU memory."""
+    if status := ctypes.CDLL("libcuda.so.1").cuInit(0):
+        raise ValueError(
+            f"CUDA cannot be initialised (error {status}): are /dev/nvidia-uvm and the GPUs open to this user?"
+        )
 
 
 def _hashable(converter: Any) -> Any:
@@ -50,6 +85,8 @@ def _judge(server_args: Any, request: dict[str, Any]) -> None:
         inside = [os.path.join(path, name) for name in os.listdir(path)] if os.path.isdir(path) else [path]
         for file in filter(os.path.isfile, inside):
             open(file, "rb").close()
+    if request["cuda"]:
+        _require_cuda()
     arguments = server_args.prepare_server_args(request["argv"])
     if request["resolve"]:
         # Before 0.5.23 the constructor resolves.
@@ -74,9 +111,8 @@ def main() -> None:
         parser = argparse.ArgumentParser()
         server_args.ServerArgs.add_cli_args(parser)
         folders = [sglang.__path__[0], *filter(os.path.isdir, site.getsitepackages())]
-        print(
-            json.dumps({"version": sglang.__version__, "folders": folders, "grammar": grammar_of(parser)}), file=replies
-        )
+        facts = {"version": sglang.__version__, "folders": folders, "grammar": grammar_of(parser)}
+        print(json.dumps({**facts, **_retired_variables()}), file=replies)
         _judge(server_args, json.loads(sys.stdin.readline()))
         print("{}", file=replies)
     except Exception as error:

@@ -9,12 +9,12 @@ import tempfile
 import threading
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
 from .._commands import PIPE, spawn
-from .._errors import Refused
+from .._errors import Failure, Refused
 from . import inspector
 from .flags import Grammar
 
@@ -27,6 +27,9 @@ class Installation:
     # The sglang package first, then the folders of installed packages.
     folders: list[str]
     grammar: Grammar
+    # By variable: why SGLang will not start with it, or what it says to use instead.
+    refused_variables: dict[str, str] = field(default_factory=dict)
+    advice: dict[str, str] = field(default_factory=dict)
 
 
 class Validation:
@@ -35,7 +38,14 @@ class Validation:
     def __init__(self, python: str, **identity: Any) -> None:
         self._python = python
         self._log = tempfile.TemporaryFile()  # noqa: SIM115
-        self._process = spawn([python, "-c", inspect.getsource(inspector)], stdin=PIPE, stderr=self._log, **identity)
+        try:
+            self._process = spawn(
+                [python, "-c", inspect.getsource(inspector)], stdin=PIPE, stderr=self._log, **identity
+            )
+        except Failure as failure:
+            raise Refused(
+                f"the service's user {failure}. Set the option user to one who may, such as root"
+            ) from failure
         self._limit = threading.Timer(_TIME_LIMIT, self._process.kill)
         self._limit.daemon = True
         self._limit.start()
@@ -49,9 +59,9 @@ class Validation:
         self._described.wait()
         return Installation(**self._reply(0, f"{self._python} cannot load SGLang as the service's user"))
 
-    def submit(self, argv: Sequence[str], readable: Sequence[str], *, resolve: bool) -> None:
+    def submit(self, argv: Sequence[str], readable: Sequence[str], *, resolve: bool, cuda: bool) -> None:
         """Without `resolve`, only the flags are judged, not the model and how they fit it."""
-        request = json.dumps({"argv": argv, "readable": readable, "resolve": resolve})
+        request = json.dumps({"argv": argv, "readable": readable, "resolve": resolve, "cuda": cuda})
         # If it has died, the verdict says why.
         with suppress(BrokenPipeError):
             print(request, file=self._process.stdin, flush=True)

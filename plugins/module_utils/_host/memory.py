@@ -1,8 +1,9 @@
 # SPDX-License-Identifier: GPL-3.0-or-later
-"""How much memory can be used without taking it from a running process."""
+"""How much memory there is, and how much can be used without taking it from a running process."""
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from pathlib import Path
 
 GIB = 1 << 30
@@ -11,9 +12,19 @@ _UNIFIED = ("memory.max", "memory.high"), "memory.current", ("active_file", "ina
 _LEGACY = ("memory.limit_in_bytes",), "memory.usage_in_bytes", ("total_active_file", "total_inactive_file")
 
 
+def limit(root: Path = Path("/")) -> int:
+    return min(ceiling for ceiling, _used in _bounds(root))
+
+
 def available(root: Path = Path("/")) -> int:
-    """The least that the host and each cgroup around this process have free, counting page cache as free."""
-    room = [_table(root / "proc/meminfo")["MemAvailable:"] * 1024]
+    """Counts page cache as free."""
+    return max(0, min(ceiling - used for ceiling, used in _bounds(root)))
+
+
+def _bounds(root: Path) -> Iterator[tuple[int, int]]:
+    """The size and use of the host's memory, and of each cgroup around this process that has a limit."""
+    host = _table(root / "proc/meminfo")
+    yield host["MemTotal:"] * 1024, (host["MemTotal:"] - host["MemAvailable:"]) * 1024
     for line in (root / "proc/self/cgroup").read_text(encoding="utf-8").splitlines():
         _number, controllers, path = line.split(":", 2)
         if controllers in ("", "memory"):
@@ -23,8 +34,7 @@ def available(root: Path = Path("/")) -> int:
                 ceilings = [(folder / name).read_text().strip() for name in limits if (folder / name).exists()]
                 for ceiling in filter(str.isdigit, ceilings):
                     cache = sum(_table(folder / "memory.stat")[field] for field in caches)
-                    room.append(int(ceiling) - int((folder / usage).read_text()) + cache)
-    return max(0, min(room))
+                    yield int(ceiling), int((folder / usage).read_text()) - cache
 
 
 def _table(path: Path) -> dict[str, int]:

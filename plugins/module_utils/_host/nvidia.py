@@ -35,6 +35,10 @@ def gpus() -> list[Gpu]:
     return [Gpu(row[0], row[1], row[2], _bytes(row[3]), _bytes(row[4])) for row in rows if len(row) == 5]
 
 
+def has_nvlink(index: str) -> bool:
+    return "GB/s" in run(["nvidia-smi", "nvlink", "--status", "-i", index], check=False, timeout=60).stdout
+
+
 def free_memory(indices: Collection[str]) -> dict[str, int]:
     return {gpu.index: gpu.free for gpu in gpus() if gpu.index in indices} if indices else {}
 

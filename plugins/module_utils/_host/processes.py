@@ -92,6 +92,11 @@ def status(pid: int, field: str) -> str:
     return next((value for name, _colon, value in lines if name == field), "")
 
 
+def limit(pid: int, name: str) -> list[str]:
+    """The soft and the hard limit, in systemd's words."""
+    return _proc(pid, "limits").partition(f"Max {name}")[2].replace("unlimited", "infinity").split()[:2]
+
+
 def memory_policy(pid: int) -> str:
     """As the kernel words it: default, interleave:0-1, bind:0 and so on."""
     return [*_proc(pid, "numa_maps").partition("\n")[0].split(), "", "default"][1] or "default"

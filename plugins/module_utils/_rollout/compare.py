@@ -98,6 +98,7 @@ def roll_back(service: Service, store: Store, old: Deployment | None) -> Change:
 
 def _first_reading(service: Service, live: Revision | None) -> Meaning:
     python = python_of(service, live)
+    # A parser that has yet to be chosen reads as "auto", which differs from any that runs.
     chosen = kept_choices(service, live)
     try:
         return settings.interpret(service, python, live.grammar if live else {}, chosen)
@@ -119,6 +120,8 @@ def reasons_for(change: Change, wanted: Meaning) -> list[str]:
     reasons = [f"{name} changes" for name in differing]
     if not old.observed and not old.slot.path.exists():
         reasons.append("its unit is missing")
+    if (recipe := recipe_of(change.service, old.live)) and recipe.python == old.live.python and not recipe.built():
+        reasons.append("its runtime has to be built again")
     if old.status.state != "active":
         reasons.append("it is not running")
     elif not old.runs_its_revision():

@@ -6,6 +6,7 @@ from __future__ import annotations
 import os
 from collections.abc import Mapping
 from dataclasses import replace
+from pathlib import Path
 
 from .._digest import fingerprint
 from .._engine import flags as engine_flags
@@ -13,9 +14,10 @@ from .._engine.validation import Installation
 from .._errors import Refused
 from .._host import accounts, nvidia
 from .._jobs.report import Report
+from .._models.variables import dead_variables
 from .._runtime.recipe import RUNTIMES
 from .._systemd import control
-from . import clashes, defaults, fetch, parsers, settings
+from . import clashes, defaults, fetch, fitness, parsers, settings
 from .compare import Change, python_of, recipe_of
 from .deployment import Deployment
 from .revision import MODEL_FLAGS, Revision
@@ -34,9 +36,7 @@ def compose(change: Change, installation: Installation, report: Report) -> Revis
     folders = {model: folder for (model, _revision), folder in snapshots.items()}
     chosen = parsers.choose(service, live, folders.get(service.model, service.model), grammar, report)
     change.meaning = meaning = settings.interpret(service, python, grammar, chosen)
-    if objections := engine_flags.objections({**meaning.flags, **meaning.keys}, grammar):
-        listed = "".join(f"\n  {objection}" for objection in objections)
-        raise Refused(f"SGLang {installation.version} refuses this configuration:{listed}")
+    _judge(service, meaning, installation, report)
 
     filter_log = bool(meaning.keys) and _must_and_can_filter_log(service.name, installation.version, report)
     number = change.store.last_number + 1
@@ -44,6 +44,9 @@ def compose(change: Change, installation: Installation, report: Report) -> Revis
     if live and not live.original and live.settings == meaning.settings:
         # Only a restart: the defaults of the revision stay.
         return replace(live, checks=[], fingerprints=revision.fingerprints, version=revision.version, grammar=grammar)
+    if p2p := fitness.p2p_default(revision, live):
+        revision.base_env |= p2p
+        report.say(f"{fitness.P2P_OFF}=1, since its PCIe GPUs are behind a translating IOMMU; set it in env to choose")
     recipe = recipe_of(service, live)
     return replace(revision, chosen=chosen, requested_version=recipe.version if recipe else None)
 
@@ -117,6 +120,19 @@ def known_installation(change: Change) -> Installation | None:
     if not os.path.exists(live.python) or set(live.altered_paths()) & set(live.software):
         return None
     return Installation(live.version, live.software, live.grammar)
+
+
+def _judge(service: Service, meaning: Meaning, installation: Installation, report: Report) -> None:
+    """Names everything that this SGLang refuses or ignores at once, so that an upgrade takes one try."""
+    flags, grammar, refused = {**meaning.flags, **meaning.keys}, installation.grammar, installation.refused_variables
+    ignored = [f"--{name} {grammar[name]['deprecated']}." for name in flags if "deprecated" in grammar.get(name, {})]
+    dead = dead_variables(Path(installation.folders[0]), service.env.keys() - refused.keys())
+    ignored += [f"the variable {name} is no longer read. {installation.advice.get(name, '')}".strip() for name in dead]
+    if objections := [*engine_flags.objections(flags, grammar), *refused.values()]:
+        listed = "".join(f"\n  {line}" for line in (*objections, *ignored))
+        raise Refused(f"SGLang {installation.version} refuses this configuration:{listed}")
+    for line in ignored:
+        report.warn(f"{service.name}: in SGLang {installation.version}, {line}")
 
 
 def _must_and_can_filter_log(name: str, version: str, report: Report) -> bool:

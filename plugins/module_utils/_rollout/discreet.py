@@ -4,7 +4,7 @@
 from __future__ import annotations
 
 import os
-from typing import Any
+from typing import Any, NoReturn
 
 from ansible.module_utils.basic import AnsibleModule
 
@@ -13,13 +13,19 @@ from .._systemd import control
 
 
 class DiscreetModule(AnsibleModule):
-    """Free-form options such as `env` can hold secrets, so no argument goes to the host's log."""
+    """Free-form options such as `env` can hold secrets, so no argument is logged on the host or echoed."""
 
     def __init__(self, **specification: Any) -> None:
         super().__init__(**specification)  # type: ignore[no-untyped-call]
 
     def log(self, msg: str, log_args: dict[str, Any] | None = None) -> None:
         pass
+
+    def exit_json(self, **result: Any) -> NoReturn:
+        super().exit_json(invocation={}, **result)
+
+    def fail_json(self, msg: str, **result: Any) -> NoReturn:
+        super().fail_json(msg, invocation={}, **result)
 
 
 def require_root_and_systemd() -> None:

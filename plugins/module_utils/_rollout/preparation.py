@@ -17,7 +17,7 @@ from .._errors import Refused, about
 from .._host import accounts
 from .._jobs.report import Report
 from .._systemd import control
-from . import compose, defaults, settings
+from . import compose, defaults, fitness, settings
 from .compare import Change, python_of, reasons_for
 from .revision import Revision
 from .slots import Slot
@@ -123,7 +123,14 @@ class Preparation:
             raise Refused(f"the model {missing[0]} does not exist on this host")
         self._thorough = local == revision.models
         argv = engine_flags.argv({**revision.flags, **self._change.keys}, revision.grammar)
-        validation.submit(argv, local, resolve=self._thorough)
+        for warning in fitness.warnings(revision):
+            self._report.warn(f"{self._change.name}: {warning}")
+        cuda = (
+            revision.flags.get("device", ["cuda"]) == ["cuda"]
+            and os.path.exists("/proc/driver/nvidia/version")
+            and bool(revision.gpus)
+        )
+        validation.submit(argv, local, resolve=self._thorough, cuda=cuda)
         slot = Slot(self._change.name, "a", self._change.store.adopted)
         control.verify(slot.unit, slot.text(revision))
 

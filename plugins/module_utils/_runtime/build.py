@@ -14,7 +14,7 @@ from .._errors import Refused
 from .._host import packages
 from .._jobs.report import Report
 from .._jobs.watch import run_with_progress
-from .recipe import Recipe
+from .recipe import MANIFESTS, Recipe
 
 _FORMAT = 1
 _OWN_UV = _paths.SOFTWARE / "uv"
@@ -31,9 +31,14 @@ def ensure(recipe: Recipe, report: Report) -> bool:
     report.say(f"building the runtime {recipe.name}")
     uv = _uv(recipe)
     env = _uv_environment(recipe)
-    _files.remove(recipe.folder)
+    # After an upgrade of the host's Python, a server may still run on the packages built for the old one.
+    leftovers = [] if any(recipe.folder.glob(MANIFESTS)) else [recipe.folder]
+    for folder in leftovers:
+        _files.remove(folder)
     try:
-        run([uv, "venv", "--no-project", "--python", ">=3.11", str(recipe.folder)], env=env, cwd="/")
+        run(
+            [uv, "venv", "--no-project", "--allow-existing", "--python", ">=3.11", str(recipe.folder)], env=env, cwd="/"
+        )
         # Bytecode now, since the service's user cannot write it later.
         options = ["--python", recipe.python, "--compile-bytecode", *(["--no-deps"] if recipe.no_deps else [])]
         install = [uv, "pip", "install", *options, *_wheelhouse_options(recipe), "--requirement", "-"]
@@ -42,7 +47,8 @@ def ensure(recipe: Recipe, report: Report) -> bool:
         os.sync()
         _files.write_record(recipe.manifest, _FORMAT, {"installed": installed})
     except BaseException:
-        _files.remove(recipe.folder)
+        for folder in leftovers:
+            _files.remove(folder)
         raise
     return True
 

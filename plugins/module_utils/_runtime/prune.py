@@ -9,7 +9,7 @@ from pathlib import Path
 from .. import _files
 from .._host import processes
 from .build import DOWNLOADS
-from .recipe import RUNTIMES, Recipe
+from .recipe import MANIFESTS, RUNTIMES, Recipe
 
 # Names the runtime last built ahead of its rollout.
 _RESERVED = RUNTIMES / ".reserved"
@@ -33,7 +33,8 @@ def unused(interpreters: Collection[str]) -> list[Path]:
 def remove(folders: Collection[Path]) -> None:
     for folder in folders:
         # First, so that a half-removed runtime never looks whole.
-        _files.remove(folder / "gpufleet.json")
+        for manifest in folder.glob(MANIFESTS):
+            _files.remove(manifest)
         _files.remove(folder)
     if folders:
         # Its hard links would keep the space taken.

@@ -16,6 +16,7 @@ from .._secrets import has_url_credentials
 
 DEFAULT_VERSION = "1.0.1"
 RUNTIMES = _paths.SOFTWARE / "runtimes"
+MANIFESTS = "built-for-*.json"
 # A compiler, headers and ninja for the JIT; venv to install uv; numactl, or SGLang silently skips NUMA binding.
 _SYSTEM_PACKAGES = ["g++", "python3-dev", "python3-venv", "libnuma1", "numactl", "ninja-build"]
 
@@ -78,8 +79,8 @@ class Recipe:
 
     @property
     def manifest(self) -> Path:
-        """Written last, so a runtime without it is a build that was interrupted."""
-        return self.folder / "gpufleet.json"
+        """Written last, so an interrupted build has none. Nor has a build for a Python that the host has replaced."""
+        return self.folder / f"built-for-{Path(self.python).resolve().name}.json"
 
     def built(self) -> bool:
         return self.manifest.exists()

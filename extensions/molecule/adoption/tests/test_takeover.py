@@ -11,7 +11,7 @@ from lab.deployment import changed
 KEY = "lab-secret-of-the-operator"
 LAUNCH = f"{PYTHON} -m sglang.launch_server --model /lab/models/tiny-plain --host 0.0.0.0 --tp 1"
 OPEN = {"name": "any"}
-SCRIPT = f"#!/bin/bash\nexport FROM_SCRIPT=yes\nnice -n 3 {LAUNCH}\necho done\n"
+SCRIPT = f"#!/bin/bash\nexport FROM_SCRIPT=yes LAB_THROTTLE=/run/slow\nnice -n 3 {LAUNCH}\necho done\n"
 
 
 def files(takeover):
@@ -73,7 +73,11 @@ def test_a_server_behind_a_script_is_drained_gently(takeover):
     takeover.run_unit("llm.service", "[Service]\nExecStart=/srv/start.sh\nKillMode=process\nTimeoutStopSec=1", OPEN)
     (entry,) = takeover.adopt()[1].values()
     assert (entry["env"]["FROM_SCRIPT"], entry["unit"]["Service"]["Nice"]) == ("yes", "3")
-    STREAM
+    takeover.host.shell("touch /run/slow")
+    stream = takeover.client(entry).stream(60)
+    next(stream)
+    takeover.deploy(changed(entry, args={"max-running-requests": 7}, env={"LAB_THROTTLE": "/run/never"}))
+    assert list(stream)[-1]["usage"]["completion_tokens"] == 60
     assert "--max-running-requests" in takeover.command("llm.service")
 
 

@@ -1,0 +1,10 @@
+---
+# Stand-ins. The tests boot hosts of their own.
+prerun: false
+scenario:
+  test_sequence: [verify]
+verifier:
+  name: testinfra
+  options:
+    durations: 10
+    v: true
