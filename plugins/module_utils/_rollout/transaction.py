@@ -27,9 +27,10 @@ def execute(request: Mapping[str, Any], report: Report, *, check_mode: bool = Fa
         transaction.run()
     except Failure as failure:
         # Ansible prints all of a failed result, and the cause must not drown in it.
-        kept = {
-            name: value for name, value in transaction.result().items() if name in ("changed", "operation", "pending")
-        }
+        result = transaction.result()
+        kept = {name: result[name] for name in ("changed", "operation", "pending")}
+        # The fleet's rollout has to know what was committed before the failure.
+        kept |= {"services": done} if (done := [each for each in result["services"] if each["done"]]) else {}
         return {**kept, "failed": True, "msg": str(failure)}
     return transaction.result()
 

@@ -25,6 +25,12 @@ def ensure(recipe: Recipe, report: Report) -> bool:
     """Returns whether it had to be built."""
     if recipe.built():
         return False
+    # The gateway's installation may be at work too, or another container that shares the folder.
+    with _files.locked(_paths.SOFTWARE):
+        return not recipe.built() and _build(recipe, report)
+
+
+def _build(recipe: Recipe, report: Report) -> bool:
     if recipe.wheelhouse and not os.path.isdir(recipe.wheelhouse):
         raise Refused(f"the wheel folder {recipe.wheelhouse} does not exist on this host")
     packages.ensure([*recipe.system_packages, *(["git"] if recipe.git else [])], report)
