@@ -3,17 +3,14 @@
 
 from __future__ import annotations
 
-import time
 from typing import Any
 
 from .._engine.cures import KV_CURE, pool_is_starved
 from .attempts import Verdict, settle
 from .expectations import Expectations
-from .probe import Probe
-from .reply import assemble
+from .probe import Probe, essay
 from .server import EMBEDDINGS, Server
 
-_TOPICS = ("a bicycle", "a rainbow", "a compiler", "a vaccine", "a lighthouse")
 _SPEED_TOKENS = 64
 _USEFUL_ACCEPT_LENGTH = 1.1
 
@@ -74,7 +71,7 @@ def speculation(probe: Probe) -> Verdict | None:
 
     def generate(attempt: int) -> Verdict:
         sampling = {"temperature": 0, "max_new_tokens": probe.budget(128)}
-        response = probe.post("/generate", {"text": _essay(attempt) + "\n\n", "sampling_params": sampling})
+        response = probe.post("/generate", {"text": essay(attempt) + "\n\n", "sampling_params": sampling})
         verdict = judge_speculation(response.get("meta_info") or {}, algorithm, floor)
         return Verdict(verdict.status, verdict.message, response.get("text", ""), verdict.value)
 
@@ -83,16 +80,10 @@ def speculation(probe: Probe) -> Verdict | None:
 
 def speed(probe: Probe) -> Verdict | None:
     def measure(attempt: int) -> Verdict:
-        body = probe.body(_essay(attempt), stream=True, ignore_eos=True, max_tokens=probe.budget(_SPEED_TOKENS))
-        timed = [(time.monotonic(), event) for event in probe.stream(body)]
-        tokens = assemble(event for _moment, event in timed).tokens
-        seconds = timed[-1][0] - timed[0][0]
+        reply, first, last = probe.timed(essay(attempt), probe.budget(_SPEED_TOKENS))
+        tokens, seconds = reply.tokens, last - first
         if tokens < 8 or not seconds:
             return Verdict("inconclusive", "the answer was too short to time")
         return judge_speed((tokens - 1) / seconds, probe.expected)
 
     return settle(measure) if probe.server.endpoint != EMBEDDINGS else None
-
-
-def _essay(attempt: int) -> str:
-    return f"Explain step by step how {_TOPICS[attempt % len(_TOPICS)]} works."

@@ -19,10 +19,6 @@ from .server import EMBEDDINGS
 # Beyond SGLang's usual prefill chunk of 8,192 tokens.
 LONG_PROMPT_TOKENS = 10_000
 PARALLEL_REQUESTS = 4
-_FILLER = (
-    "The ferry left the harbour at dawn. A baker stacked warm loaves by the window. Rain had filled the ditches "
-    "along the orchard. Two children counted the wagons of a passing train.\n"
-)
 _LOOP = re.compile(r"(.{1,24}?)\1{11,}.{0,24}\Z", re.DOTALL)
 _LOOP_WINDOW = 400
 
@@ -65,14 +61,9 @@ def long_prompt(probe: Probe) -> Verdict:
     def twice(attempt: int) -> Verdict:
         # A fresh beginning, so that the first request misses the prefix cache and the second hits it.
         opening, ending = f"Notes {uuid.uuid4().hex[:8]}.\n", "\n" + question(attempt)
-        bare = probe.ping(opening + ending)
-        each = probe.ping(opening + _FILLER + ending) - bare
-        if each <= 0:
-            each = len(_FILLER)
         room = min(LONG_PROMPT_TOKENS, (probe.server.room - _answer_tokens(probe)) * 9 // 10)
-        count = max(1, (room - bare) // each)
-        prompt = opening + _FILLER * count + ending
-        size = f"a prompt of about {bare + count * each:,} tokens"
+        padding, tokens = probe.padding(opening + ending, room)
+        prompt, size = opening + padding + ending, f"a prompt of about {tokens:,} tokens"
         first, second = _sample(probe, prompt, attempt), _sample(probe, prompt, attempt)
         verdict = worst([first, second])
         if verdict.status == "passed":

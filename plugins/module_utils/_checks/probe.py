@@ -4,16 +4,17 @@
 from __future__ import annotations
 
 import threading
+import time
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
-from .._engine.client import Client
+from .._engine.client import Client, HttpError
 from .._errors import Failure
 from .expectations import Expectations
 from .markup import as_promised, thinking_fields
 from .reply import Reply, assemble
-from .server import CHAT, EMBEDDINGS, Server
+from .server import CHAT, COMPLETIONS, EMBEDDINGS, Server, describe
 
 # The same question in other words, so that a retry is a new sample even from a deterministic server.
 _QUESTIONS = (
@@ -24,10 +25,20 @@ _QUESTIONS = (
     "Tell me the capital city of France, in a few words.",
 )
 KNOWN_ANSWER = "Paris"
+_TOPICS = ("a bicycle", "a rainbow", "a compiler", "a vaccine", "a lighthouse")
+_FILLER = (
+    "The ferry left the harbour at dawn. A baker stacked warm loaves by the window. Rain had filled the ditches "
+    "along the orchard. Two children counted the wagons of a passing train.\n"
+)
 
 
 def question(number: int) -> str:
     return _QUESTIONS[number % len(_QUESTIONS)]
+
+
+def essay(number: int) -> str:
+    """A task with a long answer."""
+    return f"Explain step by step, and at length, how {_TOPICS[number % len(_TOPICS)]} works."
 
 
 def temperature(attempt: int) -> float:
@@ -74,6 +85,20 @@ class Probe:
         response = self.post(self.server.endpoint, self.body(prompt, max_tokens=1), timeout)
         return int((response.get("usage") or {}).get("prompt_tokens") or 0)
 
+    def padding(self, prompt: str, tokens: int) -> tuple[str, int]:
+        """Prose that brings a prompt close to this length, by the server's own count; and the length it gives."""
+        bare = self.ping(prompt)
+        each = self.ping(prompt + _FILLER) - bare
+        each = each if each > 0 else len(_FILLER)
+        count = max(0, (tokens - bare) // each)
+        return _FILLER * count, bare + count * each
+
+    def timed(self, prompt: str, tokens: int) -> tuple[Reply, float, float]:
+        """An answer of exactly this length, and the moments of its first and last event."""
+        body = self.body(prompt, stream=True, ignore_eos=True, max_tokens=tokens)
+        events = [(time.monotonic(), event) for event in self.stream(body)]
+        return assemble(event for _moment, event in events), events[0][0], events[-1][0]
+
     def post(self, path: str, body: dict[str, Any], timeout: float | None = None) -> dict[str, Any]:
         return self._client_in_use().post(path, body, timeout)
 
@@ -85,3 +110,16 @@ class Probe:
             # The port may already belong to the restored server.
             raise Failure("the verification has ended")
         return self.client
+
+
+def connect(client: Client, expectations: Expectations) -> Probe:
+    probe = Probe(client, describe(client), expectations)
+    if probe.server.endpoint == CHAT and not probe.server.partial_role:
+        try:
+            probe.ping()
+        except HttpError as error:
+            if "chat_template is not set" in str(error):  # a base model
+                probe.server = replace(probe.server, endpoint=COMPLETIONS)
+            elif error.status != 400:
+                raise
+    return probe

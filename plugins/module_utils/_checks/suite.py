@@ -10,15 +10,15 @@ from dataclasses import replace
 from functools import partial
 from typing import TypeVar
 
-from .._engine.client import Client, HttpError, RequestFailed, TimedOut
+from .._engine.client import Client, RequestFailed, TimedOut
 from . import capacity, health, reasoning, tools
 from .attempts import FAULTS_TO_FAIL, Verdict
 from .background import Background
 from .expectations import CHECK_NAMES, EXPECT_OPTIONS, Expectations
 from .outcome import Outcome, excerpt
-from .probe import Probe
+from .probe import Probe, connect
 from .prompts import own_prompt
-from .server import CHAT, COMPLETIONS, describe, start_mark
+from .server import CHAT, start_mark
 
 __all__ = ["CHECK_NAMES", "EXPECT_OPTIONS", "Expectations", "verify"]
 
@@ -77,9 +77,10 @@ def verify(
                 return job.result()
 
     try:
-        probe = watched(lambda: _insist(lambda: _connect(client, expectations, abandoned)))
+        probe = watched(lambda: _insist(lambda: connect(client, expectations)))
         if through:
             probe.client, probe.server = through[0], replace(probe.server, model=through[1])
+        probe.abandoned = abandoned
         for name, check in _plan(probe):
             step = f"check {name}"
             verdict = watched(partial(_run, check, probe))
@@ -100,19 +101,6 @@ def verify(
     finally:
         abandoned.set()
     return outcomes
-
-
-def _connect(client: Client, expectations: Expectations, abandoned: threading.Event) -> Probe:
-    probe = Probe(client, describe(client), expectations, abandoned)
-    if probe.server.endpoint == CHAT and not probe.server.partial_role:
-        try:
-            probe.ping()
-        except HttpError as error:
-            if "chat_template is not set" in str(error):  # a base model
-                probe.server = replace(probe.server, endpoint=COMPLETIONS)
-            elif error.status != 400:
-                raise
-    return probe
 
 
 def _plan(probe: Probe) -> Iterator[tuple[str, Check]]:

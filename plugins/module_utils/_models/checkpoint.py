@@ -20,7 +20,7 @@ _LAYER = re.compile(r"layers\.(\d+)\.")
 
 @dataclass(frozen=True)
 class Model:
-    path: str
+    folder: str
     architecture: str | None = None
     model_type: str | None = None
     dtype: str | None = None
@@ -63,7 +63,7 @@ def read_model(folder: Path) -> Model:
     method, bits = _quantization(folder, text)
     mtp, least = _sort_tensors(weights, layers)
     return Model(
-        path=str(folder),
+        folder=str(folder),
         architecture=next(iter(config.get("architectures") or ()), None),
         model_type=config.get("model_type"),
         dtype=text.get("dtype") or text.get("torch_dtype"),

@@ -1,23 +1,46 @@
 # SPDX-License-Identifier: GPL-3.0-or-later
-"""Fetching a model with the Hugging Face CLI."""
+"""Getting a Hugging Face model into a cache: pinned, in resumable steps, with every checksum verified once."""
 
 from __future__ import annotations
 
+import fcntl
+import os
 import re
-from collections.abc import Mapping
-from contextlib import suppress
+import shutil
+from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from functools import partial
+from itertools import accumulate
 from pathlib import Path
 from typing import Any
 
-from .. import _files, _paths
-from .._digest import digest
-from .._errors import Failure
+from .. import _paths
+from .._errors import Failure, Refused
 from .._jobs.report import Report
-from .._jobs.watch import run_with_progress
+from .hub import File, Hub, Listing
+from .repository import Repository
 
 SHARED_CACHE = _paths.STATE / "models"
 # The same weights again, for other engines.
-_UNUSED = ["onnx/*", "openvino/*", "original/*", "metal/*", "runs/*", "*.onnx", "*.gguf", "*.h5", "*.msgpack", "*.ot"]
+UNUSED = ["onnx/*", "openvino/*", "original/*", "metal/*", "runs/*", "*.onnx", "*.gguf", "*.h5", "*.msgpack", "*.ot"]
+_STEP_BYTES = 20 * 10**9
+_STEP_FILES = 500
+_SPARE_BYTES = 10**9
+_HASH_THREADS = 8
+
+
+@dataclass(frozen=True)
+class Progress:
+    snapshot: Path
+    done: int
+    total: int
+    finished: bool
+
+    def __str__(self) -> str:
+        return f"{self.done / 1e9:.2f} of {self.total / 1e9:.2f} GB downloaded and verified"
 
 
 def is_hub_id(model: str) -> bool:
@@ -32,48 +55,130 @@ def cache_of(env: Mapping[str, str]) -> Path:
 
 def cached(model: str, revision: str | None, cache: Path) -> Path | None:
     """The snapshot that was downloaded to its end for this revision, without asking the hub."""
-    snapshot = _snapshot(model, revision, cache)
-    return snapshot if snapshot and _completion_mark(snapshot).exists() else None
+    found = (Repository(cache, model, foreign=each).complete_snapshot(revision or "main") for each in (False, True))
+    return next(filter(None, found), None)
 
 
-def _completion_mark(snapshot: Path) -> Path:
-    # An interrupted download leaves a snapshot folder too.
-    return _paths.STATE / "downloaded" / digest(str(snapshot))
-
-
-def _snapshot(model: str, revision: str | None, cache: Path) -> Path | None:
-    repository = _repository(model, cache)
-    reference = repository / "refs" / (revision or "main")
-    commit = reference.read_text(encoding="ascii").strip() if reference.is_file() else revision
-    snapshot = repository / "snapshots" / (commit or "")
-    return snapshot if commit and snapshot.is_dir() else None
+def locate(path: str, revision: str, cache: str | None) -> Path:
+    """The folder of a model given as a folder or as an id, whoever downloaded it."""
+    if not is_hub_id(path):
+        return Path(path)
+    caches = [Path(cache)] if cache else [SHARED_CACHE, cache_of({"HOME": str(Path.home()), **os.environ})]
+    for each in caches:
+        repository = Repository(each, path)
+        listing = repository.listing(revision)
+        if found := repository.unrecorded_snapshot(listing["commit"] if listing else revision):
+            return found
+    raise Refused(f"{path} at {revision} is not in {' or '.join(map(str, caches))}; for a folder, give its full path")
 
 
 def download(python: str, model: str, revision: str | None, cache: Path, report: Report, **identity: Any) -> Path:
     """Returns the snapshot's folder. Resumes an earlier attempt; a token is read from the environment."""
     report.say(f"downloading {model}")
-    options = [f"--revision={revision or 'main'}", f"--cache-dir={cache}", *(f"--exclude={each}" for each in _UNUSED)]
-    argv = [python, "-B", "-m", "huggingface_hub.cli.hf", "download", model, "--quiet", *options]
-    blobs = _repository(model, cache) / "blobs"
+    hub = Hub(python, report, **identity)
+    while True:
+        progress = step(hub, model, revision or "main", cache, foreign="user" in identity)
+        report.say(f"{model}: {progress}")
+        if progress.finished:
+            return progress.snapshot
+
+
+def wanted_files(listing: Listing, exclude: Sequence[str]) -> list[File]:
+    if any(fnmatchcase(file["name"], "model*.safetensors") for file in listing["files"]):
+        exclude = [*exclude, "pytorch_model*.bin", "pytorch_model.bin.index.json"]
+    return [file for file in listing["files"] if not any(fnmatchcase(file["name"], each) for each in exclude)]
+
+
+def survey(repository: Repository, revision: str, exclude: Sequence[str]) -> Progress | None:
+    """How far a download is, without the network. None before its first step."""
+    listing = repository.listing(revision)
+    if not listing:
+        return None
+    commit, files = listing["commit"], wanted_files(listing, exclude)
+    verified = [file for file in files if repository.is_verified(commit, file)]
+    finished = verified == files and repository.complete_snapshot(revision) is not None
+    return Progress(repository.snapshot(commit), _size(verified), _size(files), finished)
+
+
+def step(
+    hub: Hub, model: str, revision: str, cache: Path, exclude: Sequence[str] = UNUSED, *, foreign: bool = False
+) -> Progress:
+    """Download and verify the next few files."""
+    with _locked(Repository(cache, model, foreign=foreign).record.parent):
+        repository = Repository(cache, model, foreign=foreign)
+        listing = repository.listing(revision) or _list(hub, repository, revision)
+        repository.listings[revision] = listing
+        commit, files = listing["commit"], wanted_files(listing, exclude)
+        missing = [file for file in files if not repository.is_verified(commit, file)]
+        repository.drop_partial_files()
+        _require_space(repository, missing)
+        before = accumulate((file["size"] for file in missing), initial=0)
+        batch = [file for file, ahead in zip(missing, before, strict=False) if ahead < _STEP_BYTES][:_STEP_FILES]
+        # The pin is kept even if this process is killed.
+        repository.save()
+        try:
+            _obtain(hub, repository, commit, batch, files)
+            if batch == missing:
+                repository.finished[commit] = files
+        finally:
+            repository.save()
+    return Progress(
+        repository.snapshot(commit), _size(files) - _size(missing[len(batch) :]), _size(files), batch == missing
+    )
+
+
+def _list(hub: Hub, repository: Repository, revision: str) -> Listing:
     try:
-        run_with_progress(argv, report, lambda: f"{model}: {_size(blobs) / 1e9:.2f} GB so far", **identity)
+        return hub.listing(repository.model, revision)
     except Failure as failure:
-        cause = str(failure).strip().split("Traceback")[-1][-600:]
-        raise Failure(f"cannot download {model}; check the id, the revision and HF_TOKEN. {cause}") from failure
-    if snapshot := _snapshot(model, revision, cache):
-        _files.write(_completion_mark(snapshot), f"{snapshot}\n")
-        return snapshot
-    raise Failure(f"the download of {model} left no snapshot in {cache}")
+        # A host without a network may have been given the model by other means. There is nothing to verify it by.
+        snapshot = repository.unrecorded_snapshot(revision)
+        if not snapshot or not re.search(r"Offline|Connect|Proxy|Timeout", str(failure)):
+            raise
+        return {"commit": snapshot.name, "files": []}
 
 
-def _repository(model: str, cache: Path) -> Path:
-    return cache / f"models--{model.replace('/', '--')}"
+def _require_space(repository: Repository, missing: list[File]) -> None:
+    needed = _size([file for file in missing if not repository.has_blob(file)])
+    free = shutil.disk_usage(next(filter(Path.exists, (repository.folder, *repository.folder.parents)))).free
+    if needed and needed + _SPARE_BYTES > free:
+        raise Refused(
+            f"{repository.model} needs {needed / 1e9:,.1f} GB more in {repository.cache}, with "
+            f"{_SPARE_BYTES / 1e9:g} GB to spare, and {free / 1e9:,.1f} GB are free"
+        )
 
 
-def _size(folder: Path) -> int:
-    total = 0
-    for blob in folder.glob("*"):
-        # A finished blob is renamed.
-        with suppress(FileNotFoundError):
-            total += blob.stat().st_size
-    return total
+def _obtain(hub: Hub, repository: Repository, commit: str, batch: list[File], files: list[File]) -> None:
+    def progress() -> str:
+        return f"{repository.model}: {repository.bytes_of(files) / 1e9:.2f} of {_size(files) / 1e9:.2f} GB"
+
+    def unverified() -> list[str]:
+        with ThreadPoolExecutor(_HASH_THREADS) as pool:
+            matches = list(pool.map(partial(repository.verify, commit), batch))
+        return [file["name"] for file, match in zip(batch, matches, strict=True) if not match]
+
+    options = [f"--revision={commit}", f"--cache-dir={repository.cache}"]
+    if absent := [file["name"] for file in batch if not (repository.snapshot(commit) / file["name"]).exists()]:
+        hub.fetch(repository.model, absent, options, progress)
+    if damaged := unverified():
+        hub.fetch(repository.model, damaged, [*options, "--force-download"], progress)
+        if damaged := unverified():
+            raise Failure(f"{damaged[0]} of {repository.model} does not match its checksum, even when fetched again")
+
+
+@contextmanager
+def _locked(folder: Path) -> Iterator[None]:
+    for each in reversed([each for each in (folder, *folder.parents) if not each.exists()]):
+        # Whatever the umask: services' users and containers read the models.
+        each.mkdir(exist_ok=True)
+        each.chmod(0o755)
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX)
+        yield
+    finally:
+        os.close(descriptor)
+
+
+def _size(files: list[File]) -> int:
+    return sum(file["size"] for file in files)

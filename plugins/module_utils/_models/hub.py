@@ -1,0 +1,78 @@
+# SPDX-License-Identifier: GPL-3.0-or-later
+"""Hugging Face's own client, run in an interpreter that has it."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Callable, Sequence
+from typing import Any, TypedDict
+
+from .. import _paths
+from .._commands import run
+from .._errors import Failure
+from .._host import packages
+from .._jobs.report import Report
+from .._jobs.watch import run_with_progress
+
+_OWN_CLIENT = _paths.SOFTWARE / "huggingface"
+_REQUIREMENT = "huggingface_hub>=1.0,<2"
+
+# The CLI prints rounded sizes and no checksums, so the list comes from its library.
+_LIST = """
+import json, sys
+from huggingface_hub import HfApi
+api, (model, revision) = HfApi(), sys.argv[1:]
+try:
+    commit = api.model_info(model, revision=revision).sha
+    entries = [each for each in api.list_repo_tree(model, revision=commit, recursive=True) if hasattr(each, "blob_id")]
+except Exception as error:
+    sys.exit(f"{type(error).__name__}: {error}")
+files = [{"name": e.path, "size": e.size, "checksum": e.lfs.sha256 if e.lfs else e.blob_id} for e in entries]
+print(json.dumps({"commit": commit, "files": files}))
+"""
+
+
+class File(TypedDict):
+    name: str
+    size: int
+    checksum: str  # SHA-256 of a large file, or else Git's id; the cache names its blobs by it
+
+
+class Listing(TypedDict):
+    commit: str
+    files: list[File]
+
+
+class Hub:
+    """`identity` has the options for `spawn`. A token is read from its environment."""
+
+    def __init__(self, python: str | None, report: Report, **identity: Any) -> None:
+        self._python, self._report, self._identity = python, report, {"umask": 0o022, **identity}
+
+    def listing(self, model: str, revision: str) -> Listing:
+        done = run([self._interpreter(), "-B", "-c", _LIST, model, revision], check=False, **self._identity)
+        if done.returncode:
+            raise _cannot_download(model, done.stderr)
+        listing: Listing = json.loads(done.stdout.splitlines()[-1])
+        return listing
+
+    def fetch(self, model: str, names: Sequence[str], options: Sequence[str], progress: Callable[[], str]) -> None:
+        argv = [self._interpreter(), "-B", "-m", "huggingface_hub.cli.hf", "download", "--quiet", *options]
+        try:
+            run_with_progress([*argv, "--", model, *names], self._report, progress, **self._identity)
+        except Failure as failure:
+            raise _cannot_download(model, str(failure)) from failure
+
+    def _interpreter(self) -> str:
+        """Without one named, a small environment of our own: a node has no SGLang runtime."""
+        python, installed = str(_OWN_CLIENT / "bin/python"), _OWN_CLIENT / "bin/hf"
+        if not self._python and not installed.exists():
+            packages.ensure(["python3-venv"], self._report)
+            run(["/usr/bin/python3", "-m", "venv", "--clear", str(_OWN_CLIENT)], umask=0o022)
+            run([python, "-m", "pip", "install", "--quiet", "--no-cache-dir", _REQUIREMENT], umask=0o022)
+        return self._python or python
+
+
+def _cannot_download(model: str, output: str) -> Failure:
+    cause = output.strip().split("Traceback")[-1][-600:]
+    return Failure(f"cannot download {model}; check the id, the revision and the token. {cause}")

@@ -1,0 +1,104 @@
+# SPDX-License-Identifier: GPL-3.0-or-later
+"""One model in a hub cache, and our record of what was downloaded and verified there."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import re
+from contextlib import suppress
+from pathlib import Path
+
+from .. import _files, _paths
+from .._digest import digest
+from .hub import File, Listing
+
+_FORMAT = 1
+_BLOCK = 1 << 20
+
+
+class Repository:
+    """The record lies in the cache, so that a container that mounts the cache sees it too.
+
+    In a `foreign` cache, which belongs to another user, root writes nothing: that user could redirect the write.
+    """
+
+    def __init__(self, cache: Path, model: str, *, foreign: bool = False) -> None:
+        self.cache, self.model, self.foreign = cache, model, foreign
+        self.folder = cache / f"models--{model.replace('/', '--')}"
+        elsewhere = _paths.STATE / "downloaded" / f"{digest(str(self.folder))}.json"
+        self.record = elsewhere if foreign else self.folder / "verified.json"
+        record = _files.read_record(self.record, _FORMAT) or {}
+        # A branch stays at the commit at which it was first listed.
+        self.listings: dict[str, Listing] = record.get("listings", {})
+        # The files that were asked for, by commit, once they are all there.
+        self.finished: dict[str, list[File]] = record.get("finished", {})
+        self._stamps: dict[str, list[int]] = record.get("stamps", {})
+
+    def save(self) -> None:
+        record = {"format": _FORMAT, "listings": self.listings, "finished": self.finished, "stamps": self._stamps}
+        _files.write(self.record, json.dumps(record), 0o644)
+
+    def listing(self, revision: str) -> Listing | None:
+        by_commit = {listing["commit"]: listing for listing in self.listings.values()}
+        return self.listings.get(revision) or by_commit.get(revision)
+
+    def snapshot(self, commit: str) -> Path:
+        return self.folder / "snapshots" / commit
+
+    def complete_snapshot(self, revision: str) -> Path | None:
+        listing = self.listing(revision)
+        files = self.finished.get(listing["commit"]) if listing else None
+        if not listing or files is None or not all(self.is_verified(listing["commit"], file) for file in files):
+            return None
+        return self.snapshot(listing["commit"]) if self.snapshot(listing["commit"]).is_dir() else None
+
+    def unrecorded_snapshot(self, revision: str) -> Path | None:
+        """One that another tool downloaded."""
+        reference = self.folder / "refs" / revision
+        commit = reference.read_text(encoding="ascii", errors="replace").strip() if reference.is_file() else revision
+        return (
+            self.snapshot(commit) if re.fullmatch(r"[0-9a-f]{40}", commit) and self.snapshot(commit).is_dir() else None
+        )
+
+    def has_blob(self, file: File) -> bool:
+        return (self.folder / "blobs" / file["checksum"]).exists()
+
+    def bytes_of(self, files: list[File]) -> int:
+        """How much of these files has arrived, counting partial ones."""
+        total, checksums = 0, {file["checksum"] for file in files}
+        for blob in self.folder.glob("blobs/*"):
+            # A finished blob is renamed.
+            with suppress(FileNotFoundError):
+                total += blob.stat().st_size if blob.name.partition(".")[0] in checksums else 0
+        return total
+
+    def drop_partial_files(self) -> None:
+        """What a killed client left. Their names are unique, so no client takes them up again."""
+        for partial in [] if self.foreign else self.folder.glob("blobs/*.*.incomplete"):
+            partial.unlink()
+
+    def is_verified(self, commit: str, file: File) -> bool:
+        stamp = _stamp(self.snapshot(commit) / file["name"])
+        return stamp is not None and stamp == self._stamps.get(file["checksum"])
+
+    def verify(self, commit: str, file: File) -> bool:
+        """Compare the file with its checksum, and remember a match for as long as the file is left alone."""
+        if self.is_verified(commit, file):
+            return True
+        path = self.snapshot(commit) / file["name"]
+        stamp = _stamp(path)
+        if stamp is None or stamp[0] != file["size"]:
+            return False
+        is_git_id = len(file["checksum"]) == 40
+        checksum = hashlib.sha1(b"blob %d\0" % file["size"], usedforsecurity=False) if is_git_id else hashlib.sha256()
+        with path.open("rb") as opened:
+            while block := opened.read(_BLOCK):
+                checksum.update(block)
+        if matches := checksum.hexdigest() == file["checksum"]:
+            self._stamps[file["checksum"]] = stamp
+        return matches
+
+
+def _stamp(path: Path) -> list[int] | None:
+    return [(status := path.stat()).st_size, status.st_mtime_ns] if path.is_file() else None

@@ -1,0 +1,3 @@
+---
+model_store_models: []
+model_store_path: /var/lib/gpufleet/models
