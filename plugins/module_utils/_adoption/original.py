@@ -11,6 +11,7 @@ from .. import _paths
 from .._engine.validation import Installation
 from .._host import accounts
 from .._models import download
+from .._models.repository import Repository
 from .._rollout import compose, fetch, service, settings
 from .._rollout.deployment import Deployment
 from .._rollout.original_slot import ORIGINAL, OriginalSlot
@@ -40,7 +41,7 @@ def _snapshots(running: Service) -> dict[tuple[str, str | None], str]:
     """What it has loaded from its user's cache, so that a first change does not fetch a newer model."""
     account = accounts.find(str(running.user))
     cache = download.cache_of({"HOME": account.pw_dir if account else "/", **running.env})
-    found = {model: download.last_snapshot(*model, cache) for model in fetch.hub_models(running)}
+    found = {model: Repository(cache, model[0], foreign=True).unrecorded_snapshot(model[1] or "main") for model in fetch.hub_models(running)}
     return {model: str(folder) for model, folder in found.items() if folder}
 
 
