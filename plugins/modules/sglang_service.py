@@ -159,9 +159,10 @@ options:
       - V(apply) makes the services as described.
       - V(prepare) only fetches and validates, so that a later V(apply) need not.
       - V(rollback) goes one good revision back.
+      - V(try) is like V(apply), but the next V(apply) returns to the revision from before, and no rollback leads to it.
       - V(verify) runs the checks on the running servers.
     type: str
-    choices: [apply, prepare, rollback, verify]
+    choices: [apply, prepare, rollback, try, verify]
     default: apply
   only:
     description: Act only on the services with these names.
@@ -232,7 +233,11 @@ def main() -> None:
         argument_spec={
             **options.SERVICE,
             **options.SERVICES,
-            "operation": {"type": "str", "choices": ["apply", "prepare", "rollback", "verify"], "default": "apply"},
+            "operation": {
+                "type": "str",
+                "choices": ["apply", "prepare", "rollback", "try", "verify"],
+                "default": "apply",
+            },
             "only": {"type": "list", "elements": "str", "default": []},
             "force": {"type": "bool", "default": False},
             "prune": {"type": "bool", "default": True},

@@ -41,7 +41,10 @@ def _snapshots(running: Service) -> dict[tuple[str, str | None], str]:
     """What it has loaded from its user's cache, so that a first change does not fetch a newer model."""
     account = accounts.find(str(running.user))
     cache = download.cache_of({"HOME": account.pw_dir if account else "/", **running.env})
-    found = {model: Repository(cache, model[0], foreign=True).unrecorded_snapshot(model[1] or "main") for model in fetch.hub_models(running)}
+    found = {
+        model: Repository(cache, model[0], foreign=True).unrecorded_snapshot(model[1] or "main")
+        for model in fetch.hub_models(running)
+    }
     return {model: str(folder) for model, folder in found.items() if folder}
 
 

@@ -9,6 +9,7 @@ import secrets
 import shutil
 import sys
 import time
+import zipfile
 from typing import Any
 
 from .. import _files
@@ -18,9 +19,6 @@ from . import job as jobs
 from .job import Job
 
 _JOBS_KEPT = 10
-_BOOT = (
-    "import importlib, sys; sys.path.insert(0, sys.argv[1]); importlib.import_module(sys.argv[2]).main(*sys.argv[3:])"
-)
 
 
 def unfinished(*, uncollected: bool) -> Job | None:
@@ -58,7 +56,10 @@ def _start(entry: str, request: dict[str, Any]) -> Job:
         _files.write_record(job.request, jobs.FORMAT, {"request": request, "environment": dict(os.environ)})
         # Ansible's own archive of this module holds all the code, and none of the arguments.
         shutil.copyfile(sys.modules[__name__].__spec__.loader.archive, job.code)  # type: ignore[union-attr]
-        python = [sys.executable, "-I", "-c", _BOOT, str(job.code), entry]
+        with zipfile.ZipFile(job.code, "a") as archive:
+            archive.writestr("__main__.py", f"import sys\nfrom {entry} import main\nmain(*sys.argv[1:])\n")
+        # Plain words only: systemd 252 garbles a transient unit's semicolons when it reloads.
+        python = [sys.executable, "-I", str(job.code)]
         recover = " ".join(map(syntax.quoted, [*python, "recover", job.name]))
         # The recovery may have to load a model. Short of memory, the kernel should pick us, never a server.
         properties = [f"ExecStopPost={recover}", "TimeoutStopSec=infinity", "OOMScoreAdjust=500", "UMask=0022"]

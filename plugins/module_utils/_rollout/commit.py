@@ -65,6 +65,7 @@ def release(ledger: Ledger) -> None:
     for move in ledger.moves:
         for slot in filter(None, (move.old_slot, move.new_slot)):
             slot.end_override()
+        move.new_slot.drop_claims()
     control.systemctl("daemon-reload")
 
 

@@ -3,7 +3,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from .._engine.flags import Flags
@@ -94,6 +94,16 @@ def roll_back(service: Service, store: Store, old: Deployment | None) -> Change:
     if kills_to_start(target) and not service.policy.allow_kill_by_name:
         target.original, reason = None, f"{reason}, in our own unit because the hand-written one kills by name"
     return Change(service, store, old, "rollback", [reason], Meaning(target.flags, keys, target.settings), target)
+
+
+def end_trial(service: Service, store: Store, old: Deployment) -> Change:
+    """Back to the very revision that `compare` found, unless the inventory has moved on."""
+    back = roll_back(service, store, old)
+    wanted = _first_reading(service, back.revision)
+    if back.revision and wanted.settings == back.revision.settings and wanted.keys == back.keys:
+        return replace(back, reasons=["the comparison is over"])
+    change = compare(service, store, old)
+    return change if change.starts else replace(change, action="restart", reasons=["it runs only as a trial"])
 
 
 def _first_reading(service: Service, live: Revision | None) -> Meaning:

@@ -11,6 +11,7 @@ from pathlib import Path
 
 from .._errors import Failure, Refused
 from .._jobs.report import Report
+from .._systemd import control
 from . import commit, restore, verification
 from .compare import Change
 from .drain import Outgoing
@@ -20,6 +21,8 @@ from .preparation import Preparation
 from .start import Incoming, ServerFailure
 from .store import REVISIONS_KEPT, Store
 from .swap import Swap
+
+_RENAMING = "systemd can move a unit's name to or from a hand-written unit only while neither runs"
 
 
 def hand_over(changes: Sequence[Change], preparations: Sequence[Preparation], report: Report) -> None:
@@ -36,9 +39,11 @@ def hand_over(changes: Sequence[Change], preparations: Sequence[Preparation], re
     try:
         with closing(swap):
             _install(changes, ledger, report)
+            swap.plain |= {move.name: _RENAMING for move in ledger.moves if ORIGINAL in (move.old, move.new)}
             _get_ready(swap, preparations, report)
             ledger.reach("swapping")
             swap.stop_old()
+            _claim_names(ledger)
             swap.start_new()
             _verify(changes, swap, report)
         ledger.reach("committing")
@@ -57,7 +62,8 @@ def _move(change: Change) -> Move:
     if going_back:
         history = history[:-1]
     elif change.revision and change.revision.number not in history:
-        history = [*history, change.revision.number][-REVISIONS_KEPT:]
+        lasting = history[:-1] if change.live and change.live.trial else history
+        history = [*lasting, change.revision.number][-(REVISIONS_KEPT + change.revision.trial) :]
     if change.revision:
         change.revision.key_names = sorted(change.keys)
     return Move(
@@ -75,7 +81,7 @@ def _move(change: Change) -> Move:
         revision=change.revision,
         keys=change.keys,
         history=history,
-        abandons=change.live.identity if change.live and going_back else None,
+        abandons=change.live.identity if change.live and going_back and not change.live.trial else None,
         policy=replace(policy, expect=change.revision.expect) if going_back and change.revision else policy,
     )
 
@@ -102,6 +108,17 @@ def _install(changes: Sequence[Change], ledger: Ledger, report: Report) -> None:
         reaching = [path for path in move.new_slot.drop_ins() if path.parent.name == f"{move.new_slot.unit}.d"]
         commit.set_aside(reaching, change.name, report)
         move.new_slot.install(move.revision, move.keys)
+
+
+def _claim_names(ledger: Ledger) -> None:
+    newcomers = [move for move in ledger.moves if move.revision and move.old in (None, ORIGINAL)]
+    for move in newcomers:
+        if move.old_slot:
+            commit.retire([move.old_slot])
+            move.old_slot.end_override()
+        move.new_slot.claim_names()
+    if newcomers:
+        control.systemctl("daemon-reload")
 
 
 def _get_ready(swap: Swap, preparations: Sequence[Preparation], report: Report) -> None:

@@ -22,7 +22,7 @@ class OriginalSlot(Slot):
         return self.alias
 
     def present(self) -> bool:
-        return self.path.resolve() not in (self.other.path.resolve(), self.other.other.path.resolve())
+        return self.named() not in (self.other.path.resolve(), self.other.other.path.resolve())
 
     def install(self, revision: Revision, keys: Flags) -> None:
         """Puts its files back as they were, the unit itself last."""

@@ -42,6 +42,8 @@ def make(request: Mapping[str, Any], report: Report) -> Plan:
         with about(wanted.name):
             if request["operation"] == "verify":
                 changes.append(Change(wanted, store, old, "none"))
+            elif old and old.live.trial and wanted.runs and request["operation"] == "apply":
+                changes.append(compare.end_trial(wanted, store, old))
             else:
                 decide = compare.roll_back if request["operation"] == "rollback" else compare.compare
                 changes.append(decide(wanted, store, old))

@@ -56,9 +56,7 @@ def restore(ledger: Ledger, report: Report, *, overlap: bool = True, stopped_at:
         for move in (move for move in ledger.moves if move.revision):
             commit.retire([move.new_slot])
             move.new_slot.uninstall()
-            if move.new == ORIGINAL and move.old_slot:
-                move.old_slot.become_the_service(at_boot=True)
-                commit.set_aside(move.new_slot.drop_ins(), move.name, report)
+        _take_names_back(ledger, report)
         commit.release(ledger)
         # Whatever happened above, systemd keeps trying from here on. A hand-written unit might kill by name.
         for move in returning:
@@ -74,6 +72,9 @@ def _still_up(move: Move) -> bool:
 
 
 def _swap_back(ledger: Ledger, returning: list[Move], report: Report, overlap: bool, stopped_at: float | None) -> str:
+    for move in ledger.moves:
+        move.new_slot.drop_claims()
+    overlap = overlap and not any(ORIGINAL in (move.old, move.new) for move in ledger.moves)
     outgoing = [
         Outgoing(move.new_slot, move.revision, _patience(move.revision, move.policy.drain_timeout))
         for move in ledger.moves
@@ -87,6 +88,7 @@ def _swap_back(ledger: Ledger, returning: list[Move], report: Report, overlap: b
             # It ran before, so give it the host to itself.
             swap.get_ready(lambda: None, overlap=False)
         swap.stop_old()
+        _take_names_back(ledger, report)
         swap.start_new()
         restored = []
         for server in incoming:
@@ -100,6 +102,17 @@ def _swap_back(ledger: Ledger, returning: list[Move], report: Report, overlap: b
             since = f" ({outage:.1f} s after it was stopped)" if outage else ""
             restored.append(f"{server.slot.name}: revision {revision.number} is restored and verified{since}.")
     return " ".join(restored) or _untouched(ledger)
+
+
+def _take_names_back(ledger: Ledger, report: Report) -> None:
+    """From a hand-written unit that a rollback has tried in vain."""
+    for move in ledger.moves:
+        if move.new == ORIGINAL and move.old_slot and move.new_slot.present():
+            commit.retire([move.new_slot])
+            move.new_slot.end_override()
+            move.old_slot.become_the_service(at_boot=True)
+            commit.set_aside(move.new_slot.drop_ins(), move.name, report)
+            control.systemctl("daemon-reload")
 
 
 def _patience(candidate: Revision, drain_timeout: int) -> int:

@@ -45,6 +45,8 @@ class Revision:
     # For a hand-written unit: its files, and how to stop and start it safely.
     original: dict[str, Any] | None = None
     number: int = 0
+    # A variant of `compare`: whatever follows it takes its place in the history.
+    trial: bool = False
     verified_at: float | None = None
     # What the last verification asked for, and found.
     expect: dict[str, Any] = field(default_factory=dict)

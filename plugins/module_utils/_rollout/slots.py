@@ -23,6 +23,8 @@ from .store import SERVICES
 
 GATE_VARIABLE = "GPUFLEET_GATE"
 _OVERRIDE = "zz-gpufleet-rollout.conf"
+# Gone after a boot, and yet ahead of /etc.
+_CLAIMS = _paths.VOLATILE_UNITS.with_name("system.control")
 _HEADER = "# Written by gpufleet.inference. Change the inventory, not this file.\n"
 
 
@@ -108,18 +110,35 @@ class Slot:
         """For the length of a handover. Under /run, so that no boot can meet it."""
         _files.write(self._override_file, syntax.unit(directives), 0o644)
 
+    def claim_names(self) -> None:
+        """Until the commit, and before it starts: a reload that merges a name into a running unit can mark it dead."""
+        for drop_in in (_paths.UNITS / f"{self.alias}.d").glob("*.conf"):
+            _files.link(_CLAIMS / drop_in.parent.name / drop_in.name, os.devnull)
+        for name in self._names:
+            _files.link(_CLAIMS / name, str(self.path))
+
+    def drop_claims(self) -> None:
+        for link in (*(_CLAIMS / name for name in self._names), *(_CLAIMS / f"{self.alias}.d").glob("*.conf")):
+            if link.is_symlink():
+                _files.remove(link)
+        _files.remove_if_empty(_CLAIMS / f"{self.alias}.d")
+
+    def named(self) -> Path:
+        """The unit file that the service's name leads to now."""
+        claim = _CLAIMS / self.alias
+        return (claim if claim.is_symlink() else _paths.UNITS / self.alias).resolve()
+
     def end_override(self) -> None:
         _files.remove(self._override_file)
         _files.remove_if_empty(self._override_file.parent)
 
     def is_the_service(self, *, at_boot: bool) -> bool:
-        named = (_paths.UNITS / self.alias).resolve() == self.path.resolve()
-        return named and any(map(os.path.lexists, self._boot_links)) == at_boot
+        return self.named() == self.path.resolve() and any(map(os.path.lexists, self._boot_links)) == at_boot
 
     def become_the_service(self, *, at_boot: bool) -> None:
         _files.link(_paths.UNITS / self.alias, str(self.path))
-        if self.alias != self._usual_name and "@" not in self.alias:
-            _files.link(_paths.UNITS / self._usual_name, str(_paths.UNITS / self.alias))
+        for name in self._names[1:]:
+            _files.link(_paths.UNITS / name, str(_paths.UNITS / self.alias))
         if at_boot:
             _files.link(self._boot_links[0], str(_paths.UNITS / self.alias))
         # The second is what `systemctl enable` makes.
@@ -136,8 +155,12 @@ class Slot:
         self.remove_second_name()
 
     def remove_second_name(self) -> None:
-        if self.alias != self._usual_name:
-            _files.remove(_paths.UNITS / self._usual_name)
+        for name in self._names[1:]:
+            _files.remove(_paths.UNITS / name)
+
+    @property
+    def _names(self) -> list[str]:
+        return [self.alias] if "@" in self.alias else list(dict.fromkeys([self.alias, self._usual_name]))
 
     @property
     def _usual_name(self) -> str:

@@ -25,7 +25,7 @@ class Swap:
         self.label = "+".join(
             dict.fromkeys([*(new.slot.name for new in incoming), *(old.slot.name for old in outgoing)])
         )
-        # Why a service gets a plain restart, by name.
+        # Why a service gets a plain restart, by name. The caller may have reasons of its own.
         self.plain: dict[str, str] = {}
         self.stopped_at: float | None = None
         self._gpus = [gpu for server in incoming for gpu in server.revision.gpus]
@@ -103,7 +103,7 @@ class Swap:
             revision = server.revision
             free = {gpu: self._free_before[gpu] for gpu in revision.gpus if gpu in self._free_before}
             reason = None if server.policy.standby else "standby is switched off"
-            reason = "a hand-written unit has no gate" if revision.original else reason
+            reason = self.plain.get(server.slot.name, reason)
             reason = reason or standby.obstacle(revision.flags, revision.grammar, free, memory.available())
             if not reason:
                 try:

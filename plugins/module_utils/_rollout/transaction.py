@@ -92,6 +92,12 @@ class _Transaction:
         return preparations
 
     def _apply(self, preparations: list[Preparation]) -> None:
+        for change in self._plan.pending:
+            if change.revision and change.action != "rollback":
+                is_variant = change.live is not None and (
+                    change.live.trial or change.revision.number != change.live.number
+                )
+                change.revision.trial = is_variant and self._request["operation"] == "try"
         moving = {change.name: change for change in self._plan.pending if change.action != "relink"}
         wanted = {name: preflight.wanted_claim(change) if change.starts else None for name, change in moving.items()}
         for group in clashes.groups(wanted, preflight.claims_now(self._plan.deployed)):

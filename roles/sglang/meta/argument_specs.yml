@@ -23,5 +23,5 @@ argument_specs:
       sglang_operation:
         description: What to do. V(prepare) only fetches and validates.
         type: str
-        choices: [apply, prepare, rollback, verify]
+        choices: [apply, prepare, rollback, try, verify]
         default: apply

@@ -1,7 +1,7 @@
 ---
 - name: Run the transaction to {{ sglang_operation }}
   gpufleet.inference.sglang_service:
-    services: "{{ sglang_services }}"
+    services: "{{ __sglang_step_services | default(sglang_services) }}"
     operation: "{{ sglang_operation }}"
     only: "{{ __sglang_step_only | default(sglang_only) }}"
     force: "{{ sglang_force }}"

@@ -21,6 +21,8 @@ def files(takeover):
 @pytest.mark.parametrize(("unit", "file"), [("llm.service", None), ("llm@big.service", "llm@.service")])
 def test_the_first_change_keeps_the_name_and_rollback_returns_the_files(takeover, unit, file):
     takeover.put(f"/etc/systemd/system/{unit}.d/limits.conf", '[Service]\nLimitNOFILE=4000\nEnvironment="A={{ b }}"\n')
+    # Keeps the name loaded in systemd even while it leads nowhere.
+    takeover.put("/etc/systemd/system/ssh.service.d/order.conf", f"[Unit]\nAfter={unit}\n")
     pid = takeover.run_unit(unit, f"[Service]\nExecStart=/usr/bin/env B=c /usr/bin/nice -n 2 {LAUNCH}", OPEN, file)
     command, written = takeover.command(unit), takeover.host.shell(f"systemctl cat {unit}")
     (entry,) = takeover.adopt()[1].values()
@@ -100,3 +102,14 @@ def test_what_has_a_life_of_its_own_is_left_alone(takeover):
     assert entries == {}
     assert "supervisor.service: declined and left alone, because it runs more than SGLang" in run.output
     assert "tiny-plain" in takeover.play("status").output
+
+
+def test_a_rollback_to_a_unit_that_no_longer_starts_leaves_ours_serving(takeover):
+    takeover.run_unit("llm.service", f"[Service]\nEnvironment=LAB_BROKEN=/run/broken\nExecStart={LAUNCH}", OPEN)
+    (entry,) = takeover.adopt()[1].values()
+    new = changed(entry, env={"LAB_BROKEN": "/run/never"})
+    takeover.deploy(new)
+    takeover.host.shell("touch /run/broken")
+    assert "revision 2 is restored and verified" in takeover.play("rollback", new).error
+    assert takeover.main_pid("llm.service") == takeover.pid(entry) != 0
+    assert not takeover.deploy(new).changed
