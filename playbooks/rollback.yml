@@ -1,11 +1,5 @@
 ---
-- name: Go one good revision back, one host at a time
-  hosts: "{{ sglang_group | default('sglang_servers') }}"
-  gather_facts: false
-  strategy: linear
-  serial: 1
-  max_fail_percentage: 0
-  roles:
-    - role: gpufleet.inference.sglang
-      vars:
-        sglang_operation: rollback
+- name: Go one good revision back, with the care of a rollout
+  ansible.builtin.import_playbook: rollout.yml
+  vars:
+    __sglang_fleet_operation: rollback

@@ -1,25 +1,71 @@
 ---
-- name: Fetch and validate on every host, before any is changed
-  hosts: "{{ sglang_group | default('sglang_servers') }}"
-  gather_facts: false
-  any_errors_fatal: true
-  tasks:
-    # A lone host validates in its own transaction, alongside the standby's start.
-    - name: Prepare the services
-      ansible.builtin.import_role:
-        name: gpufleet.inference.sglang
-      vars:
-        sglang_operation: prepare
-      when: ansible_play_hosts_all | length > 1 and not ansible_check_mode
-
-- name: Change one host at a time, and stop at the first failure
+# The first play leaves its plan in localhost's variables, and the others take their hosts from there.
+- name: Compare, fetch and validate on every host, before any is changed
   hosts: "{{ sglang_group | default('sglang_servers') }}"
   gather_facts: false
   strategy: linear
-  serial: "{{ '100%' if ansible_check_mode else 1 }}"
   max_fail_percentage: 0
   tasks:
-    - name: Apply the services
+    - name: Make the first pass
       ansible.builtin.import_role:
-        name: gpufleet.inference.sglang
-      when: sglang_result.pending | default([true]) | length > 0
+        name: gpufleet.inference.sglang_fleet
+        rolespec_validate: false
+
+- name: Set up the gateways, one at a time
+  hosts: >-
+    {{ [] if hostvars.localhost.__sglang_rollout.errors | default({}) or __sglang_fleet_operation is defined
+       else groups[sglang_gateway_group | default('sglang_gateways')] | default([]) }}
+  gather_facts: false
+  strategy: linear
+  serial: 1
+  any_errors_fatal: true
+  tasks:
+    - name: Set up the gateway
+      ansible.builtin.include_role:
+        name: gpufleet.inference.sglang_gateway
+        rolespec_validate: false
+      vars:
+        __sglang_gateway_in_rollout: "{{ hostvars.localhost.__sglang_rollout is defined }}"
+
+- name: Change the canary, then the other batches
+  hosts: "{{ hostvars.localhost.__sglang_rollout.order | default([]) }}"
+  gather_facts: false
+  strategy: linear
+  serial: "{{ hostvars.localhost.__sglang_rollout.serial | default([1], true) }}"
+  max_fail_percentage: 0
+  tasks:
+    - name: Run the batch
+      ansible.builtin.include_role:
+        name: gpufleet.inference.sglang_fleet
+        tasks_from: batch
+      vars:
+        __sglang_fleet_undo: false
+
+- name: After a failure, revert the hosts that must go back
+  hosts: "{{ hostvars.localhost.__sglang_rollout.revert_order | default([]) }}"
+  gather_facts: false
+  strategy: linear
+  serial: 1
+  max_fail_percentage: 0
+  tasks:
+    - name: Revert the host
+      ansible.builtin.include_role:
+        name: gpufleet.inference.sglang_fleet
+        tasks_from: batch
+      vars:
+        __sglang_fleet_undo: true
+
+- name: Sum up
+  hosts: "{{ hostvars.localhost.__sglang_rollout.reporter | default([]) }}"
+  gather_facts: false
+  any_errors_fatal: true
+  tasks:
+    - name: Show the summary
+      gpufleet.inference.sglang_summary:
+        rollout: "{{ hostvars.localhost.__sglang_rollout }}"
+      register: __sglang_summary
+
+    - name: Fail if anything did
+      ansible.builtin.fail:
+        msg: "{{ __sglang_summary.verdict }}"
+      when: __sglang_summary.verdict | length > 0

@@ -1,8 +1,5 @@
 ---
 - name: Run the checks on the running servers
-  hosts: "{{ sglang_group | default('sglang_servers') }}"
-  gather_facts: false
-  roles:
-    - role: gpufleet.inference.sglang
-      vars:
-        sglang_operation: verify
+  ansible.builtin.import_playbook: rollout.yml
+  vars:
+    __sglang_fleet_operation: verify

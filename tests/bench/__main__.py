@@ -15,10 +15,12 @@ from lab.hosts import Host
 from lab.layout import BUILD
 from lab.processes import LabError
 
+from . import fleet
 from .cases import CASES, Case
 from .contenders import deploy_both
 
 _RESULTS = BUILD / "bench.json"
+_NAMES = [*CASES, "fleet"]
 
 
 def measure(case: Case, rounds: int) -> dict[str, dict[str, Any]]:
@@ -56,17 +58,20 @@ def table(results: dict[str, dict[str, Any]]) -> str:
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="make bench BENCH=...", description=__doc__)
-    parser.add_argument("cases", nargs="*", metavar="CASE", help=f"any of {', '.join(CASES)}; by default all")
+    parser.add_argument("cases", nargs="*", metavar="CASE", help=f"any of {', '.join(_NAMES)}; by default all")
     parser.add_argument("--rounds", type=int, default=3)
     arguments = parser.parse_args()
-    if set(arguments.cases) - set(CASES) or arguments.rounds < 1:
-        parser.error(f"the cases are {', '.join(CASES)}, and there is at least one round")
+    if set(arguments.cases) - set(_NAMES) or arguments.rounds < 1:
+        parser.error(f"the cases are {', '.join(_NAMES)}, and there is at least one round")
 
     results: dict[str, dict[str, Any]] = {}
-    for name in arguments.cases or CASES:
+    for name in arguments.cases or _NAMES:
         print(f"Measuring {name}", flush=True)
         try:
-            results |= measure(CASES[name], arguments.rounds)
+            if name == "fleet":
+                results |= {case: summary(sides) for case, sides in fleet.measure(arguments.rounds).items()}
+            else:
+                results |= measure(CASES[name], arguments.rounds)
         except LabError as error:
             sys.exit(f"bench: {error}")
         _RESULTS.write_text(json.dumps(results, indent=2) + "\n")

@@ -1,0 +1,2 @@
+---
+sglang_gateway_host: 0.0.0.0

@@ -1,0 +1,22 @@
+# SPDX-License-Identifier: GPL-3.0-or-later
+from __future__ import annotations
+
+from typing import Any
+
+from ansible.plugins.action import ActionBase
+from ansible.utils.display import Display
+
+from ..plugin_utils._fleet import summary
+from ..plugin_utils._fleet.state import Rollout
+
+
+class ActionModule(ActionBase):
+    _requires_connection = False
+
+    def run(self, tmp: str | None = None, task_vars: dict[str, Any] | None = None) -> dict[str, Any]:
+        super().run(tmp, task_vars)
+        rollout = Rollout.load(self._task.args["rollout"])
+        Display().display(summary.table(rollout))
+        stats = {"data": {"sglang": summary.statistics(rollout)}, "per_host": False, "aggregate": False}
+        # Ansible drops the statistics of a failed task, so failing is left to the next one.
+        return {"changed": False, "ansible_stats": stats, "verdict": summary.verdict(rollout)}

@@ -1,0 +1,110 @@
+# SPDX-License-Identifier: GPL-3.0-or-later
+"""The running gateway's own view of its workers. It accepts a change at once and acts later, so each is awaited."""
+
+from __future__ import annotations
+
+import secrets
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from .._engine.client import Client
+from .._errors import Failure
+from .settings import UNIT, Settings
+
+_HOLD_PAUSE_MS = 250
+_NEVER = 2**31
+_PROBE_MARK = "-gpufleet-probe-"
+_REVISION_LABEL = "gpufleet-revision"
+
+
+@dataclass(frozen=True)
+class Worker:
+    id: str
+    url: str
+    model: str
+    status: str
+    held: bool
+    labels: dict[str, str]
+
+    @property
+    def ready(self) -> bool:
+        return self.status == "ready"
+
+    @property
+    def ordinary(self) -> bool:
+        return not self.held and _PROBE_MARK not in self.model
+
+
+Listing = dict[str, Worker]
+
+
+class ControlPlane:
+    def __init__(self, settings: Settings, timeout: float) -> None:
+        self._settings, self._timeout = settings, timeout
+        self._client = Client(settings.url, settings.admin_key, timeout, validate_certs=False)
+
+    def workers(self) -> Listing:
+        """By URL."""
+        return {entry["url"]: _worker(entry) for entry in self._client.get("/workers")["workers"]}
+
+    def wait(self, reached: Callable[[Listing], bool], what: str, patience: float | None = None) -> Listing:
+        deadline = time.monotonic() + (patience or self._timeout)
+        while not reached(listing := self.workers()):
+            if time.monotonic() > deadline:
+                raise Failure(f"the gateway did not {what} within {self._timeout:g} s: see journalctl -u {UNIT}")
+            time.sleep(0.05)
+        return listing
+
+    def hold(self, worker: Worker) -> None:
+        """Retry this model's requests for the whole hold, and never give its worker up."""
+        resilience = {
+            "max_retries": self._settings.hold_seconds * 1000 // _HOLD_PAUSE_MS + 1,
+            "initial_backoff_ms": _HOLD_PAUSE_MS,
+            "max_backoff_ms": _HOLD_PAUSE_MS,
+            "jitter_factor": 0,
+            "disable_circuit_breaker": True,
+        }
+        self._replace(worker, resilience=resilience, health={"check_interval_secs": 1, "failure_threshold": _NEVER})
+
+    def refresh(self, worker: Worker) -> Worker:
+        """Ends a hold, and makes the gateway ask the worker again what it serves."""
+        return self._replace(worker)
+
+    def set_apart(self, worker: Worker) -> Worker:
+        """Until `refresh`, it has a model name of its own: no client reaches it, and no probe reaches its peers."""
+        return self._replace(worker, models=[{"id": f"{worker.model}{_PROBE_MARK}{secrets.token_hex(4)}"}])
+
+    def _replace(self, worker: Worker, **overrides: Any) -> Worker:
+        revision = secrets.token_hex(4)
+        # By these labels the gateway knows the worker for one of its manifest's.
+        labels = {name: value for name, value in worker.labels.items() if name.startswith("smg.ai/")}
+        specification = {
+            "url": worker.url,
+            "api_key": self._settings.api_key or None,
+            "labels": {**labels, _REVISION_LABEL: revision},
+            # A model keeps the last retry settings given, so the usual ones have to be spelled out.
+            "resilience": {"max_retries": int(self._settings.args["retry-max-retries"])},
+            # Running requests finish anyway, and a worker cannot come back before it has left.
+            "health": {"drain_settle_secs": 1},
+            **overrides,
+        }
+        self._client.put(f"/workers/{worker.id}", specification)
+
+        def replaced(listing: Listing) -> bool:
+            found = listing.get(worker.url)
+            return bool(found and found.ready and found.labels.get(_REVISION_LABEL) == revision)
+
+        return self.wait(replaced, f"update {worker.url}")[worker.url]
+
+
+def _worker(entry: dict[str, Any]) -> Worker:
+    return Worker(
+        id=entry["id"],
+        url=entry["url"],
+        model=entry.get("model_id") or "",
+        status=entry["status"],
+        held=entry.get("health", {}).get("failure_threshold") == _NEVER,
+        labels=entry.get("labels", {}),
+    )

@@ -1,0 +1,213 @@
+# SPDX-License-Identifier: GPL-3.0-or-later
+"""What the gateway should be: its flags, unit and keys."""
+
+from __future__ import annotations
+
+import ipaddress
+import json
+import re
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+from .. import _files, _paths
+from .._engine import endpoint
+from .._errors import Refused
+from .._runtime.recipe import Recipe
+from .._secrets import has_url_credentials, is_secret_flag
+from .._systemd import syntax
+
+FORMAT = 1
+USER = "gpufleet-gateway"
+UNIT = f"{USER}.service"
+UNIT_FILE = _paths.UNITS / UNIT
+STATE = _paths.STATE / "gateway"
+CONFIG = Path("/etc", USER)
+MANIFEST = CONFIG / "workers.json"
+SECRETS_FILE = CONFIG / "secrets.env"
+_RECORD = STATE / "settings.json"
+
+# SMG takes its keys only as flags, so they are added inside the process.
+SECRET_FLAGS = "SECRET_FLAGS"
+_PRELUDE = f"import json, os, sys, smg.launch_router as smg; sys.argv += json.loads(os.environ.pop('{SECRET_FLAGS}'))"
+_DEFAULT_ARGS = {
+    # Attempts, the first included. A request that crashes its server reaches at most one more.
+    "retry-max-retries": 2,
+    "health-check-interval-secs": 10,
+    "worker-startup-check-interval": 1,
+    "discovery-check-interval-secs": 1,
+    "shutdown-grace-period-secs": 30,
+    # At info, it logs two lines for every request.
+    "log-level": "warn",
+}
+_HAVE_OPTIONS = ("host", "port", "api-key", "control-plane-api-keys", "prometheus-host", "prometheus-port")
+_RESERVED = ("worker-urls", "discovery-provider", "discovery-file", "service-discovery", "disable-retries", "help")
+
+
+class Software(Recipe):
+    """SMG's environment, apart from the runtimes so that their pruning never meets it."""
+
+    @property
+    def requirements(self) -> list[str]:
+        return [f"smg=={self.version}"]
+
+    @property
+    def name(self) -> str:
+        return f"smg-{self.version}"
+
+    @property
+    def folder(self) -> Path:
+        return _paths.SOFTWARE / "gateways" / self.name
+
+
+@dataclass(frozen=True)
+class Settings:
+    version: str
+    host: str
+    port: int
+    metrics_host: str
+    metrics_port: int
+    api_key: str
+    admin_key: str
+    hold_seconds: int
+    args: dict[str, Any]
+
+    @classmethod
+    def parse(cls, options: Mapping[str, Any], admin_key: str) -> Settings:
+        """`admin_key` is used unless the options have one."""
+        settings = cls(
+            version=options["version"],
+            host=_address(options["host"]),
+            port=options["port"],
+            metrics_host=_address(options["metrics_host"]),
+            metrics_port=options["metrics_port"],
+            api_key=_key(options["api_key"]),
+            admin_key=_key(options["admin_key"]) or admin_key,
+            hold_seconds=options["hold_seconds"],
+            args={**_DEFAULT_ARGS, **_args(options["args"])},
+        )
+        if not (
+            ipaddress.ip_address(settings.host).is_loopback or settings.api_key or options["allow_unauthenticated"]
+        ):
+            raise Refused(f"on {settings.host} anyone could use the gateway: give it a key, or allow_unauthenticated")
+        if settings.admin_key == settings.api_key:
+            raise Refused("the admin key must differ from the clients' key, or every client could add workers")
+        if settings.port == settings.metrics_port or not all(0 < port < 65536 for port in settings.ports):
+            raise Refused("the gateway and its metrics need two different ports between 1 and 65535")
+        if settings.hold_seconds < 1:
+            raise Refused("hold_seconds must be at least 1")
+        if not re.fullmatch(r"\d+(\.\d+){2}[\w.+]*", settings.version):
+            raise Refused(f"version must be one release of SMG, such as 1.13.0, not {settings.version!r}")
+        return settings
+
+    @classmethod
+    def load(cls) -> Settings | None:
+        """Those that the gateway last started with."""
+        record = _files.read_record(_RECORD, FORMAT)
+        return cls(**record) if record else None
+
+    def save(self) -> None:
+        _files.write_record(_RECORD, FORMAT, asdict(self))
+
+    @property
+    def ports(self) -> dict[int, str]:
+        return {self.port: self.host, self.metrics_port: self.metrics_host}
+
+    @property
+    def url(self) -> str:
+        return endpoint.url(self.host, self.port, "https" if "tls-cert-path" in self.args else "http")
+
+    @property
+    def secrets(self) -> list[str]:
+        return [self.api_key, self.admin_key, *(word for name in self._secret_args for word in _words(self.args[name]))]
+
+    def command(self, *, only_parse: bool = False) -> list[str]:
+        ours = {
+            "host": self.host,
+            "port": self.port,
+            "prometheus-host": self.metrics_host,
+            "prometheus-port": self.metrics_port,
+            "discovery-provider": "file",
+            "discovery-file": str(MANIFEST),
+        }
+        public = {name: value for name, value in self.args.items() if name not in self._secret_args}
+        call = "smg.parse_router_args(sys.argv[1:])" if only_parse else "smg.main()"
+        return [Software(self.version).python, "-I", "-c", f"{_PRELUDE}; {call}", *_argv(public | ours)]
+
+    def environment(self) -> dict[str, str]:
+        words = _argv({name: self.args[name] for name in self._secret_args})
+        words += [f"--control-plane-api-keys=gpufleet:gpufleet:admin:{self.admin_key}"]
+        return {SECRET_FLAGS: json.dumps(words + ([f"--api-key={self.api_key}"] if self.api_key else []))}
+
+    def files(self) -> dict[Path, str]:
+        return {UNIT_FILE: self._unit(), SECRETS_FILE: syntax.environment_file(self.environment())}
+
+    def _unit(self) -> str:
+        sections = {
+            "Unit": {
+                "Description": "SMG gateway to SGLang servers (gpufleet.inference)",
+                "Wants": "network-online.target",
+                "After": "network-online.target",
+                "StartLimitIntervalSec": "0",
+            },
+            "Service": {
+                "Type": "exec",
+                "User": USER,
+                "EnvironmentFile": str(SECRETS_FILE),
+                "ExecStart": syntax.command(self.command()),
+                "Restart": "always",
+                "RestartSec": "2",
+                # It ends by itself after its grace period.
+                "TimeoutStopSec": str(int(self.args["shutdown-grace-period-secs"]) + 15),
+                "SyslogIdentifier": USER,
+                "LimitNOFILE": "65536",
+                "AmbientCapabilities": "CAP_NET_BIND_SERVICE" if min(self.ports) < 1024 else "",
+                "NoNewPrivileges": "yes",
+            },
+            "Install": {"WantedBy": "multi-user.target"},
+        }
+        return syntax.unit((section, *entry) for section in sections for entry in sections[section].items() if entry[1])
+
+    @property
+    def _secret_args(self) -> list[str]:
+        return [name for name, value in self.args.items() if is_secret_flag(name) or has_url_credentials(str(value))]
+
+
+def _address(host: str) -> str:
+    try:
+        return str(ipaddress.ip_address(host))
+    except ValueError:
+        raise Refused(f"the gateway listens on an IP address of its host, or 0.0.0.0 for all, not {host!r}") from None
+
+
+def _key(key: str | None) -> str:
+    key = (key or "").strip()
+    if not (key.isascii() and key.isprintable()):
+        raise Refused("the gateway's keys must be printable ASCII")
+    return key
+
+
+def _args(written: Mapping[str, Any]) -> dict[str, Any]:
+    args = {name.lstrip("-").replace("_", "-"): value for name, value in written.items()}
+    for name, value in args.items():
+        if not re.fullmatch(r"[a-z0-9][a-z0-9-]*", name):
+            raise Refused(f"args: {re.split('[ =]', name)[0]!r}... is not a flag's name; write 'name: value'")
+        # argparse takes any unambiguous beginning for the whole name.
+        if clash := [flag for flag in (*_HAVE_OPTIONS, *_RESERVED) if flag.startswith(name)]:
+            reason = "has an option of its own" if clash[0] in _HAVE_OPTIONS else "is not available"
+            raise Refused(f"args: --{clash[0]} {reason}")
+        if value is None:
+            raise Refused(f"args: {name} has no value; for a switch write '{name}: true'")
+        if isinstance(_DEFAULT_ARGS.get(name), int) and not str(value).isdigit():
+            raise Refused(f"args: {name} must be a whole number")
+        syntax.require_passable("".join(_words(value)), f"args: {name}")
+    return args
+
+
+def _words(value: Any) -> list[str]:
+    return [] if isinstance(value, bool) else [str(item) for item in (value if isinstance(value, list) else [value])]
+
+
+def _argv(flags: Mapping[str, Any]) -> list[str]:
+    return [word for name in sorted(flags) if flags[name] is not False for word in (f"--{name}", *_words(flags[name]))]

@@ -1,0 +1,201 @@
+# SPDX-License-Identifier: GPL-3.0-or-later
+"""A rollout as plain data, handed from play to play. It holds no secret."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+from ...module_utils._errors import Refused
+from . import batches, inventory
+from .inventory import Hostvars, Replica
+
+Result = Mapping[str, Any]
+
+
+@dataclass
+class Row:
+    """One service of the summary."""
+
+    host: str
+    service: str
+    action: str = "none"
+    # unchanged, pending, changed, verified, failed, unreachable, "failed behind the gateway" or reverted
+    outcome: str = "unchanged"
+    revision: int | None = None
+    version: str | None = None
+    outage: float | None = None
+    batch: int | None = None
+    # How the gateway's clients were kept from it: drained or held.
+    gateway: str | None = None
+    earlier_revision: int | None = None
+
+    @property
+    def name(self) -> str:
+        return f"{self.host}/{self.service}"
+
+
+@dataclass(frozen=True)
+class Wave:
+    """The results of the tasks around one transaction. Those that did not run are empty."""
+
+    capacity: Result
+    leaving: Result
+    change: Result
+    returning: Result
+
+    @classmethod
+    def of(cls, capacity: Result, leaving: Result, change: Result, returning: Result) -> Wave:
+        """After trouble, the variables of the tasks that were left out still hold an earlier result."""
+        if _trouble(capacity):
+            return cls(capacity, {}, {}, returning)
+        return cls(capacity, leaving, {} if _trouble(leaving) else change, returning)
+
+
+@dataclass
+class Rollout:
+    operation: str
+    hosts: list[str]
+    rows: list[Row] = field(default_factory=list)
+    fleet: list[Replica] = field(default_factory=list)
+    batches: list[list[str]] = field(default_factory=list)
+    # The services of each transaction, by host.
+    waves: dict[str, list[list[str]]] = field(default_factory=dict)
+    reverts: dict[str, list[list[str]]] = field(default_factory=dict)
+    errors: dict[str, str] = field(default_factory=dict)
+    revert_all: bool = False
+
+    @classmethod
+    def load(cls, data: Mapping[str, Any]) -> Rollout:
+        # Ansible's own lists and dictionaries cannot be copied as plain ones can.
+        plain = json.loads(json.dumps({name: data[name] for name in cls.__dataclass_fields__}))
+        rows, fleet = [Row(**row) for row in plain["rows"]], [Replica(**each) for each in plain["fleet"]]
+        return cls(**{**plain, "rows": rows, "fleet": fleet})
+
+    def dump(self) -> dict[str, Any]:
+        """With what the plays' keywords need."""
+        return {
+            **asdict(self),
+            "order": [host for batch in self.batches for host in batch],
+            "serial": [len(batch) for batch in self.batches],
+            "revert_order": list(self.reverts),
+            "reporter": [*self.errors, *self.hosts][:1],
+        }
+
+    def rows_of(self, host: str, services: Sequence[str]) -> list[Row]:
+        return [row for row in self.rows if row.host == host and row.service in services]
+
+    def fail(self, host: str, message: str) -> None:
+        self.errors[host] = "\n".join(filter(None, (self.errors.get(host), message)))
+
+
+def begin(hostvars: Hostvars, hosts: Sequence[str], options: Mapping[str, Any]) -> Rollout:
+    """From the first pass over `hosts`, which may already have been the whole rollout."""
+    rollout = Rollout(options["operation"], list(hosts), revert_all=options["revert"])
+    for host in hosts:
+        _take_first_result(rollout, host, hostvars[host]["sglang_result"])
+    actions = {row.name: row.action for row in rollout.rows if row.outcome == "pending"}
+    try:
+        only = inventory.names(options["only"])
+        if not rollout.errors and (unknown := set(only) - {row.service for row in rollout.rows}):
+            raise Refused(f"sglang_only names {', '.join(sorted(unknown))}, but no host of this run has such a service")
+        batch_size = batches.size(options["batch_size"], len(hosts))
+        if not rollout.errors and (actions or options["gateways"]):
+            rollout.fleet = inventory.read(hostvars, options["servers"], options["gateways"])
+            for gateway in options["gateways"]:
+                inventory.gateway_key(hostvars, gateway, rollout.fleet)
+            _schedule(rollout, batches.arrange(rollout.fleet, actions, batch_size), actions, options["check_mode"])
+    except Refused as refusal:
+        rollout.fail(hosts[0], str(refusal))
+    return rollout
+
+
+def record(rollout: Rollout, host: str, services: Sequence[str], wave: Wave, undo: bool) -> None:
+    rows = rollout.rows_of(host, services)
+    if wave.change:
+        _take_change(rollout, host, rows, wave.change, undo)
+        statuses = {each["name"]: each["status"] for item in _items(wave.leaving) for each in item["workers"]}
+        for row in rows:
+            row.gateway = {"out": "drained", "held": "held"}.get(statuses.get(row.name, ""), row.gateway)
+    for guard in filter(_trouble, (wave.capacity, wave.leaving, wave.returning)):
+        rollout.fail(host, _message(guard))
+    # A gateway that cannot be reached says nothing about the server.
+    if _trouble(wave.returning) and not wave.returning.get("unreachable"):
+        for row in (row for row in rows if row.outcome == "changed"):
+            row.outcome = "failed behind the gateway"
+    if undo and any(map(_trouble, (wave.capacity, wave.leaving, wave.change, wave.returning))):
+        rollout.reverts = {}
+
+
+def choose_reverts(rollout: Rollout) -> None:
+    """Latest first. A server that fails behind the gateway goes back even if the others stay."""
+    outcomes = ("failed behind the gateway", "changed") if rollout.revert_all else ("failed behind the gateway",)
+    actions = {
+        row.name: "rollback"
+        for row in rollout.rows
+        if row.action == "restart" and row.outcome in outcomes and row.revision != row.earlier_revision
+    }
+    hosts = [host for batch in reversed(rollout.batches) for host in reversed(batch)]
+    rollout.reverts = {host: waves for host in hosts if (waves := batches.waves(host, rollout.fleet, actions))}
+
+
+def _schedule(rollout: Rollout, arranged: list[list[str]], actions: Mapping[str, str], check_mode: bool) -> None:
+    numbers = {host: number for number, batch in enumerate(arranged, 1) for host in batch}
+    for row in (row for row in rollout.rows if row.name in actions):
+        row.batch = numbers[row.host]
+    if not check_mode:
+        rollout.batches = arranged
+        rollout.waves = {host: batches.waves(host, rollout.fleet, actions) for host in numbers}
+
+
+def _take_first_result(rollout: Rollout, host: str, result: Result) -> None:
+    for service in result.get("services", ()):
+        row = Row(host, service["name"], service["action"], earlier_revision=service["revision"])
+        _update(row, service)
+        if row.action != "none":
+            row.outcome = "changed" if service["done"] else "pending"
+        elif rollout.operation == "verify":
+            row.outcome = "verified"
+        rollout.rows.append(row)
+    if _trouble(result):
+        rollout.rows += [Row(host, name, outcome=_failure(result)) for name in result.get("pending") or ["-"]]
+        rollout.fail(host, _message(result))
+
+
+def _take_change(rollout: Rollout, host: str, rows: Sequence[Row], result: Result, undo: bool) -> None:
+    services = {service["name"]: service for service in result.get("services") or ()}
+    for row in rows:
+        service = services.get(row.service, {})
+        _update(row, service)
+        if service.get("done") or not _trouble(result):
+            row.outcome = "reverted" if undo else "changed"
+        elif not undo:
+            row.outcome = _failure(result)
+    if result.get("unreachable"):
+        rollout.fail(host, f"it became unreachable, and may still finish or undo its change: {_message(result)}")
+    elif _trouble(result):
+        rollout.fail(host, _message(result))
+
+
+def _update(row: Row, service: Result) -> None:
+    if "revision" in service:
+        row.revision, row.version, row.outage = service["revision"], service["version"], service.get("outage")
+
+
+def _trouble(result: Result) -> bool:
+    return bool(result.get("failed") or result.get("unreachable"))
+
+
+def _failure(result: Result) -> str:
+    return "unreachable" if result.get("unreachable") else "failed"
+
+
+def _items(result: Result) -> list[Result]:
+    return list(result.get("results", ()))
+
+
+def _message(result: Result) -> str:
+    troubled = [f"gateway {item['item']['gateway']}: {item.get('msg')}" for item in _items(result) if _trouble(item)]
+    return "\n".join(troubled) or (str(result.get("msg", "")) if _trouble(result) else "")

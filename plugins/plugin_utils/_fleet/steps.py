@@ -1,0 +1,104 @@
+# SPDX-License-Identifier: GPL-3.0-or-later
+"""The arguments of the modules that guard a change."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+from urllib.parse import urlsplit
+
+from ...module_utils._engine import endpoint
+from ...module_utils._gateway.membership import CHECKS
+from . import batches
+from .inventory import Replica
+from .state import Result, Rollout, Wave
+
+Entry = dict[str, Any]
+
+
+def standing_workers(fleet: Sequence[Replica], gateway: str, rollout: Rollout | None) -> list[Entry]:
+    """Before any change. A service that is about to change is left to its own step, and joins only once verified."""
+    rows = {row.name: row for row in rollout.rows} if rollout else {}
+    entries = []
+    for replica in (each for each in fleet if gateway in each.gateways):
+        row = rows.get(replica.name)
+        settled = bool(row and row.outcome == "unchanged")
+        if replica.runs and not (row and row.action == "start"):
+            entries.append({"name": replica.name, "url": replica.url, "state": "present" if settled else "known"})
+        elif not replica.runs and (settled or not rollout):
+            entries.append({"name": replica.name, "state": "absent"})
+    return entries
+
+
+def capacity(rollout: Rollout, services: Mapping[str, Sequence[str]], undo: bool) -> list[Entry]:
+    """For the replicas of a whole batch that are behind no gateway. `services` has the names by host."""
+    stopping = [each for host in services for each in _stopping(rollout, host, services[host], undo)]
+    models: dict[str, Entry] = {}
+    for replica in (each for each in stopping if not each.gateways):
+        if wanted := batches.minimum(replica, rollout.fleet):
+            staying = [peer.url for peer in batches.peers(replica, rollout.fleet) if peer not in stopping]
+            model = models.setdefault(replica.model, {"name": replica.model, "leaving": [], "min_replicas": 0})
+            model.update(staying=staying, min_replicas=max(wanted, model["min_replicas"]))
+            model["leaving"].append(replica.url)
+    return list(models.values())
+
+
+def leaving(rollout: Rollout, host: str, services: Sequence[str]) -> list[Entry]:
+    entries = {
+        replica.name: {
+            "name": replica.name,
+            "state": "drained",
+            "min_replicas": batches.minimum(replica, rollout.fleet),
+            "replicas": [peer.name for peer in batches.peers(replica, rollout.fleet)],
+        }
+        for replica in _replicas(rollout, host, services)
+        if rollout.rows_of(host, [replica.service])[0].action != "relink"
+    }
+    return _by_gateway(rollout, entries)
+
+
+def returning(rollout: Rollout, host: str, services: Sequence[str], wave: Wave) -> list[Entry]:
+    """Whatever serves now goes back in: the new revision, or the old one that was kept or restored."""
+    if not wave.leaving or wave.change.get("unreachable"):
+        return []
+    results = {service["name"]: service for service in wave.change.get("services") or ()}
+    entries: dict[str, Entry] = {}
+    for replica in _replicas(rollout, host, services):
+        result = results.get(replica.service, {})
+        if result.get("done") and not replica.runs:
+            entries[replica.name] = {"name": replica.name, "state": "absent"}
+        elif result.get("done") or (result.get("action") == "none" and replica.runs):
+            # What the server itself does not pass cannot be held against the gateway.
+            passed = [check["name"] for check in result["checks"] if check["status"] == "passed"]
+            checks = [name for name in CHECKS if name in passed or (name == "generation" and _sane(result))]
+            entries[replica.name] = {"name": replica.name, "url": _url(replica, result["url"]), "checks": checks}
+        elif rollout.rows_of(host, [replica.service])[0].action != "start":
+            entries[replica.name] = {"name": replica.name}
+    return _by_gateway(rollout, entries)
+
+
+def _sane(result: Result) -> bool:
+    return any(check["name"] == "generation" and check["status"] != "failed" for check in result["checks"])
+
+
+def _url(replica: Replica, own_url: str) -> str:
+    """A rollback may have brought back another port than the inventory's."""
+    own = urlsplit(own_url)
+    return endpoint.url(str(urlsplit(replica.url).hostname), int(own.port or 0), own.scheme)
+
+
+def _replicas(rollout: Rollout, host: str, services: Sequence[str]) -> list[Replica]:
+    return [each for each in rollout.fleet if each.host == host and each.service in services]
+
+
+def _stopping(rollout: Rollout, host: str, services: Sequence[str], undo: bool) -> list[Replica]:
+    stopped = [row.service for row in rollout.rows_of(host, services) if undo or row.action in batches.DISRUPTIVE]
+    return _replicas(rollout, host, stopped)
+
+
+def _by_gateway(rollout: Rollout, entries: Mapping[str, Entry]) -> list[Entry]:
+    workers: dict[str, list[Entry]] = {}
+    for replica in (each for each in rollout.fleet if each.name in entries):
+        for gateway in replica.gateways:
+            workers.setdefault(gateway, []).append(entries[replica.name])
+    return [{"gateway": gateway, "workers": own} for gateway, own in workers.items()]

@@ -1,0 +1,10 @@
+---
+__sglang_fleet_servers: "{{ query('ansible.builtin.inventory_hostnames', sglang_group | default('sglang_servers')) }}"
+__sglang_fleet_gateways: "{{ groups[sglang_gateway_group | default('sglang_gateways')] | default([]) }}"
+__sglang_fleet_goal: "{{ __sglang_fleet_operation | default('apply') }}"
+# With no other host to wait for, one transaction does it all, and validates alongside the standby's start.
+__sglang_fleet_at_once: >-
+  {{ ansible_check_mode or __sglang_fleet_goal == 'verify'
+     or (ansible_play_hosts_all | length == 1 and __sglang_fleet_servers | length == 1
+         and __sglang_fleet_gateways | length == 0 and sglang_min_replicas is not defined) }}
+__sglang_fleet_state: "{{ hostvars.localhost.__sglang_rollout }}"

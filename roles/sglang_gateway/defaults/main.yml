@@ -1,0 +1,2 @@
+---
+sglang_gateway_state: present

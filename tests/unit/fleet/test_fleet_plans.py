@@ -1,0 +1,189 @@
+# SPDX-License-Identifier: GPL-3.0-or-later
+from __future__ import annotations
+
+import json
+
+import pytest
+from ansible_collections.gpufleet.inference.plugins.module_utils._errors import Refused
+from ansible_collections.gpufleet.inference.plugins.plugin_utils._fleet import batches, inventory, state, steps, summary
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+SKIPPED = {"skipped": True}
+
+
+def service(name="api", model="/m", **options):
+    return {"name": name, "model": model, "host": "0.0.0.0", **options}
+
+
+def answer(name, action, done=False, revision=1, checks=()):
+    found = {"revision": revision, "version": "1.0.1", "url": "http://127.0.0.1:30000", "checks": list(checks)}
+    return {"name": name, "action": action, "done": done, **found}
+
+
+def plan(hosts, actions=None, hidden=(), gateways=(), variables=None, **options):
+    """Every service is to be restarted, unless `actions` says otherwise for its host."""
+    hostvars = {gateway: {} for gateway in gateways}
+    for host, services in hosts.items():
+        result = {"services": [answer(each["name"], (actions or {}).get(host, "restart")) for each in services]}
+        hostvars[host] = {"sglang_services": services, "sglang_result": result, **(variables or {})}
+    defaults = {"operation": "apply", "revert": False, "only": "", "batch_size": 1, "check_mode": False}
+    options = {**defaults, "servers": list(hosts), "gateways": list(gateways), **options}
+    return state.begin(hostvars, [host for host in hosts if host not in hidden], options)
+
+
+def replicas(count):
+    return {f"h{number}": [service()] for number in range(1, count + 1)}
+
+
+def finish(rollout, host, change, capacity=SKIPPED, leaving=SKIPPED, returning=SKIPPED):
+    state.record(rollout, host, ["api"], state.Wave.of(capacity, leaving, change, returning), undo=False)
+    state.choose_reverts(rollout)
+    return {row.host: row.outcome for row in rollout.rows}
+
+
+def committed(revision=2, **options):
+    return {"services": [answer("api", "restart", True, revision, **options)]}
+
+
+def test_one_canary_comes_before_the_batches():
+    assert plan(replicas(6), batch_size="50%").batches == [["h1"], ["h2", "h3", "h4"], ["h5", "h6"]]
+
+
+def test_each_model_has_its_own_canary():
+    hosts = replicas(3) | {name: [service(model="/other")] for name in ("o1", "o2", "o3")}
+    assert plan(hosts, batch_size=9).batches == [["h1"], ["h2", "h3", "o1"], ["o2", "o3"]]
+
+
+def test_unchanged_hosts_are_in_no_batch_and_new_ones_go_first():
+    assert plan(replicas(3), {"h1": "none", "h3": "start"}).dump()["order"] == ["h3", "h2"]
+
+
+@settings(max_examples=40, deadline=None)
+@given(st.lists(st.lists(st.sampled_from("ab"), min_size=1, max_size=3), min_size=1, max_size=6), st.integers(1, 6))
+def test_no_step_takes_out_the_last_of_several_replicas(layout, batch_size):
+    hosts = {
+        f"h{number}": [service(f"s{slot}", model) for slot, model in enumerate(models)]
+        for number, models in enumerate(layout)
+    }
+    rollout = plan(hosts, batch_size=batch_size)
+    changed = []
+    for batch in rollout.batches:
+        assert len(batch) <= batch_size
+        for wave in zip(*(rollout.waves[host] for host in batch), strict=True):
+            out = [f"{host}/{name}" for host, names in zip(batch, wave, strict=True) for name in names]
+            changed += out
+            for model in "ab":
+                pool = {each.name for each in rollout.fleet if each.model == model}
+                assert len(pool) < 2 or pool - set(out)
+    assert sorted(changed) == sorted(each.name for each in rollout.fleet)
+
+
+def test_a_new_replica_starts_before_its_twin_on_the_same_host_restarts():
+    fleet = plan({"h1": [service(), service("twin")]}).fleet
+    assert batches.waves("h1", fleet, {"h1/api": "restart", "h1/twin": "start"}) == [["twin"], ["api"]]
+
+
+def test_batches_shrink_to_keep_the_wanted_replicas():
+    rollout = plan(replicas(5), batch_size=5, variables={"sglang_min_replicas": "3"})
+    assert rollout.batches == [["h1"], ["h2", "h3"], ["h4", "h5"]]
+
+
+def test_hosts_that_the_limit_hides_are_counted_and_asked():
+    rollout = plan(replicas(2), hidden=["h2"])
+    assert steps.capacity(rollout, {"h1": ["api"]}, undo=False) == [
+        {"name": "/m", "leaving": ["http://h1:30000"], "staying": ["http://h2:30000"], "min_replicas": 1}
+    ]
+
+
+def test_servers_on_loopback_are_nobodys_replicas():
+    rollout = plan({host: [service(host="localhost")] for host in ("h1", "h2")}, gateways=["gw"])
+    assert steps.capacity(rollout, {"h1": ["api"]}, undo=False) == steps.leaving(rollout, "h1", ["api"]) == []
+
+
+def test_retiring_a_whole_model_needs_no_replica():
+    hosts = {host: [service(state="stopped")] for host in ("h1", "h2")}
+    assert not plan(hosts, {"h1": "stop", "h2": "stop"}, variables={"sglang_min_replicas": 1}).errors
+
+
+@pytest.mark.parametrize(
+    ("options", "complaint"),
+    [
+        ({"batch_size": "0"}, "sglang_batch_size"),
+        ({"batch_size": "two"}, "sglang_batch_size"),
+        ({"only": "api, apy"}, "sglang_only names apy"),
+        ({"variables": {"sglang_min_replicas": -1}}, "whole number"),
+        ({"variables": {"sglang_min_replicas": 2}}, "only 1 other replicas"),
+    ],
+)
+def test_a_plan_that_cannot_work_changes_nothing(options, complaint):
+    rollout = plan(replicas(2), **options)
+    assert rollout.batches == []
+    assert complaint in summary.verdict(rollout)
+
+
+def test_check_mode_shows_the_batches_and_runs_none():
+    rollout = plan(replicas(2), check_mode=True)
+    assert ([row.batch for row in rollout.rows], rollout.batches) == ([1, 2], [])
+
+
+def test_the_state_survives_its_way_through_ansible_and_holds_no_key():
+    rollout = plan({"h1": [service(api_key="hush-hush")]}, gateways=["gw"])
+    text = json.dumps(rollout.dump())
+    assert state.Rollout.load(json.loads(text)) == rollout
+    assert "hush-hush" not in text
+
+
+def test_a_gateway_takes_the_one_key_of_its_workers():
+    hostvars = {"gw": {}, "h1": {"sglang_services": [service(api_key="a\n"), service("b", api_key="b")]}}
+    with pytest.raises(Refused, match="h1/b differs"):
+        inventory.gateway_key(hostvars, "gw", inventory.read(hostvars, ["h1"], ["gw"]))
+    hostvars["gw"]["sglang_gateway_services"] = ["api"]
+    assert inventory.gateway_key(hostvars, "gw", inventory.read(hostvars, ["h1"], ["gw"])) == "a"
+
+
+def test_a_new_server_joins_the_gateway_only_in_its_own_step():
+    rollout = plan(replicas(4), {"h1": "none", "h2": "start"}, hidden=["h4"], gateways=["gw"])
+    states = {entry["name"]: entry["state"] for entry in steps.standing_workers(rollout.fleet, "gw", rollout)}
+    assert states == {"h1/api": "present", "h3/api": "known", "h4/api": "known"}
+
+
+def test_only_what_the_server_passed_is_checked_through_the_gateway():
+    checks = [{"name": name, "status": status} for name, status in (("reasoning", "passed"), ("tool_calls", "failed"))]
+    wave = state.Wave.of(SKIPPED, SKIPPED, committed(checks=checks), {})
+    (item,) = steps.returning(plan({"h1": [service(port=1)]}, gateways=["gw"]), "h1", ["api"], wave)
+    assert item["workers"] == [{"name": "h1/api", "url": "http://h1:30000", "checks": ["reasoning"]}]
+
+
+@pytest.mark.parametrize(("revert", "reverted"), [(False, []), (True, ["h2", "h1"])])
+def test_changed_hosts_go_back_latest_first_and_only_if_asked(revert, reverted):
+    rollout = plan(replicas(4), revert=revert)
+    finish(rollout, "h1", committed())
+    finish(rollout, "h2", committed())
+    outcomes = finish(rollout, "h3", {"failed": True, "msg": "no memory"})
+    assert outcomes == {"h1": "changed", "h2": "changed", "h3": "failed", "h4": "pending"}
+    assert list(rollout.reverts) == reverted
+
+
+def test_a_restart_of_the_same_revision_is_not_reverted():
+    rollout = plan(replicas(2), revert=True)
+    finish(rollout, "h1", committed(revision=1))
+    assert rollout.reverts == {}
+
+
+@pytest.mark.parametrize(("trouble", "reverted"), [("failed", ["h1"]), ("unreachable", [])])
+def test_a_server_that_fails_behind_the_gateway_goes_back_unasked(trouble, reverted):
+    rollout = plan(replicas(2), gateways=["gw"])
+    returning = {trouble: True, "results": [{trouble: True, "item": {"gateway": "gw"}, "msg": "leak"}]}
+    finish(rollout, "h1", committed(), returning=returning)
+    assert (list(rollout.reverts), rollout.errors) == (reverted, {"h1": "gateway gw: leak"})
+
+
+def test_after_a_refusal_an_earlier_result_is_not_taken_for_this_one():
+    rollout = plan(replicas(2))
+    assert finish(rollout, "h1", committed(), capacity={"failed": True, "msg": "too few"})["h1"] == "pending"
+
+
+@pytest.mark.parametrize(("value", "size"), [("", 1), (" 3 ", 3), ("1%", 1), ("100%", 30)])
+def test_batch_sizes_as_a_survey_gives_them(value, size):
+    assert batches.size(value, 30) == size
