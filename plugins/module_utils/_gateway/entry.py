@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 from .._jobs.report import Report
-from .._rollout.entry import DiscreetModule, require_root_and_systemd
+from .._rollout.discreet import DiscreetModule, require_root_and_systemd
 
 
 def answer(converge: Callable[..., dict[str, Any]], argument_spec: dict[str, Any]) -> None:
