@@ -18,7 +18,7 @@ export UV_PYTHON_INSTALL_DIR := $(CURDIR)/build/python
 .NOTPARALLEL:
 
 help: ## List the targets
-	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' Makefile | expand -t 12
+	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' $(MAKEFILE_LIST) | expand -t 12
 
 demo: notice lab-tools ## Deploy a real model in a container, ask it a question, see a typo refused
 	$(LAB) up
@@ -81,3 +81,5 @@ $(VENV)/installed: tests/requirements.txt | build/uv/bin/uv
 	build/uv/bin/uv venv --quiet --allow-existing --no-project --python '>=3.11' $(VENV)
 	build/uv/bin/uv pip install --quiet --compile-bytecode --python $(VENV) --requirements $<
 	touch $@
+
+include tests/packaging/packaging.mk

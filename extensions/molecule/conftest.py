@@ -12,6 +12,8 @@ from lab.deployment import Machine
 from lab.hosts import Host
 from lab.playbooks import host_variable
 
+pytest.register_assert_rewrite("lab.interruptions", "lab.server")
+
 
 @pytest.fixture(scope="session")
 def api():

@@ -4,6 +4,7 @@
 from __future__ import annotations
 
 import json
+import re
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -102,8 +103,12 @@ class Machine:
         wanted = [event for event in events if event["time"] >= run.began and event["phase"] == phase]
         return sorted(wanted, key=lambda event: event["time"])
 
-    def await_phase(self, run: Run, phase: str) -> None:
-        wait_for(lambda: self.events(run, phase) or run.finished, f"the phase {phase}", 600)
+    def passed_checks(self, run: Run, phase: str = "verify") -> set[str]:
+        lists = [re.match(r"passed: ([^;]*)", event["message"]) for event in self.events(run, phase)]
+        return {name for names in lists if names for name in names[1].split(", ")}
+
+    def await_phase(self, run: Run, phase: str, pause: float = 0.1) -> None:
+        wait_for(lambda: self.events(run, phase) or run.finished, f"the phase {phase}", 600, pause)
         if not self.events(run, phase):
             raise LabError(f"the run ended before the phase {phase}: {run}")
 
@@ -112,8 +117,8 @@ class Machine:
         state = f"systemctl show --value -p ActiveState {JOB}"
         wait_for(lambda: self.host.shell(f"sleep 0.3; {state}").strip() in ("inactive", "failed"), JOB, 600)
 
-    def await_answer(self, service: Service) -> None:
-        wait_for(self.client(service).generates, f"{service['name']} to answer", 300)
+    def await_answer(self, service: Service, timeout: float = 300) -> None:
+        wait_for(self.client(service).generates, f"{service['name']} to answer", timeout)
 
     @contextmanager
     def mid_swap(self, service: Service, **options: Any) -> Iterator[tuple[Run, Service]]:

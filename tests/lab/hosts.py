@@ -45,16 +45,21 @@ class Host:
 
     @property
     def running(self) -> bool:
-        return cgroups.populated(self._cgroup)
+        return cgroups.populated(self._group)
+
+    @property
+    def cgroup(self) -> Path:
+        """What the running host sees as /sys/fs/cgroup."""
+        return cgroups.LAB / self._group / f"lxc.payload.{self.name}"
 
     @property
     def root(self) -> Path:
         """The running host's files, for watching them without the cost of ssh."""
-        init = cgroups.LAB / self._cgroup / f"lxc.payload.{self.name}/init.scope/cgroup.procs"
+        init = self.cgroup / "init.scope/cgroup.procs"
         return Path("/proc", str(min(map(int, init.read_text().split()))), "root")
 
     @property
-    def _cgroup(self) -> str:
+    def _group(self) -> str:
         return f"host-{self.name}"
 
     def create(self, debian: int = 12, own_runtimes: bool = False) -> Host:
@@ -78,13 +83,13 @@ class Host:
         if not self.running:
             self.kill()  # a host that shut itself down leaves its cgroups
             start = ["unshare", "--mount", "sh", "-ec", _LXC_START, "sh", cgroups.UNIFIED, self.folder, self.name]
-            cgroups.spawn(self._cgroup, [*network.ENTER, *start], self.folder / "console.log")
+            cgroups.spawn(self._group, [*network.ENTER, *start], self.folder / "console.log")
         wait_for(self._booted, f"{self.name} to boot; see {self.folder / 'console.log'}")
         return self
 
     def kill(self) -> None:
         """Cut the power. The disk stays."""
-        cgroups.kill(self._cgroup)
+        cgroups.kill(self._group)
         if self.folder.exists():
             self.disconnect()
 

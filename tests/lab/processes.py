@@ -24,11 +24,11 @@ def run(*argv: object, **options: Any) -> str:
     return result.stdout
 
 
-def wait_for(condition: Callable[[], T | None], what: str, timeout: float = 60) -> T:
+def wait_for(condition: Callable[[], T | None], what: str, timeout: float = 60, pause: float = 0.1) -> T:
     """Return the first true value of `condition`."""
     deadline = time.monotonic() + timeout
     while not (value := condition()):
         if time.monotonic() > deadline:
             raise LabError(f"waited {timeout:g} s for {what}")
-        time.sleep(0.1)
+        time.sleep(pause)
     return value

@@ -17,6 +17,6 @@ scenario:
 verifier:
   name: testinfra
   options:
-    numprocesses: 3
-    durations: 10
+    numprocesses: "3"
+    durations: "10"
     v: true

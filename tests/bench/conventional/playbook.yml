@@ -4,6 +4,7 @@
 - name: Deploy SGLang the conventional way
   hosts: sglang_servers
   gather_facts: false
+  serial: "{{ conventional_serial | default('100%') }}"
   tasks:
     - name: Create the user
       ansible.builtin.user:

@@ -40,9 +40,7 @@ def test_adding_parsers_takes_one_restart(server, machine):
     assert "</think>" in server.client.message()["content"]
     run = server.change(**PARSERS)
     assert machine.starts(server.service, run.began) == 1
-    assert {"reasoning", "tool_calls"} <= set(
-        " ".join(each["message"] for each in machine.events(run, "verify")).split()
-    )
+    assert {"reasoning", "tool_calls"} <= machine.passed_checks(run)
 
     message = server.client.message(tools=[WEATHER])
     assert message["reasoning_content"]

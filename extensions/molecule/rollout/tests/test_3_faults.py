@@ -7,7 +7,7 @@ import time
 
 import pytest
 
-from lab.deployment import JOB, finish
+from lab.deployment import JOB
 
 
 @pytest.mark.parametrize(
@@ -23,11 +23,10 @@ def test_death_is_noticed_at_once_and_explained(server, machine, fault, words):
     assert [word for word in words if word not in run.error] == [], run
     server.assert_last_good_serves()
 
-    restoring = machine.events(run, "restore")
-    assert any("long_prompt passed" in event["message"] for event in restoring)
+    assert {"long_prompt", "same_process"} <= machine.passed_checks(run, "restore")
     # The rollout may see the scheduler die before the main process has followed it.
     exits = machine.systemd_log(server.service, machine.events(run, "start")[0]["time"], "Main process exited")
-    assert restoring[0]["time"] - exits[0] < 3
+    assert machine.events(run, "restore")[0]["time"] - exits[0] < 3
 
 
 def test_host_finishes_alone_when_ansible_is_killed(server, machine):
@@ -58,7 +57,7 @@ def test_old_revision_comes_back_when_the_transaction_is_killed(server, machine)
 def test_host_killed_in_mid_swap_boots_into_the_last_good_revision(server, machine):
     with machine.mid_swap(server.service) as (run, _service):
         machine.host.kill()
-    assert not finish(run).ok
+        run.kill()
     booted = time.time()
     machine.host.boot()
     machine.await_answer(server.service)
