@@ -58,6 +58,7 @@
 - name: Sum up
   hosts: "{{ hostvars.localhost.__sglang_rollout.reporter | default([]) }}"
   gather_facts: false
+  strategy: linear
   any_errors_fatal: true
   tasks:
     - name: Show the summary

@@ -22,6 +22,6 @@ packaging: fixtures reference-docs $(TOOLS)/oldest/installed $(TOOLS)/newest/ins
 	$(LAB) run pytest -o cache_dir=build/cache/pytest --numprocesses=2 --durations=10 tests/packaging
 
 $(TOOLS)/%/installed: tests/packaging/%.txt | $(UV)
-	$(UV) venv --quiet --clear --no-project --python '$(or $(PYTHON_OF_$*),>=3.11,<3.14)' $(@D)
+	$(UV) venv --quiet --clear --no-project --python '$(or $(PYTHON_OF_$*),>=3.11)' $(@D)
 	$(UV) pip install --quiet --compile-bytecode --python $(@D) --requirements $<
 	touch $@

@@ -38,7 +38,8 @@ class Replica:
 
 
 def read(hostvars: Hostvars, servers: Sequence[str], gateways: Sequence[str]) -> list[Replica]:
-    fronts = {gateway: names(hostvars[gateway].get("sglang_gateway_services")) for gateway in gateways}
+    present = [gateway for gateway in gateways if hostvars[gateway].get("sglang_gateway_state") != "absent"]
+    fronts = {gateway: names(hostvars[gateway].get("sglang_gateway_services")) for gateway in present}
     replicas = []
     for host in servers:
         variables = hostvars[host]

@@ -11,7 +11,9 @@ from lab.fleet import column, fresh_fleet
 
 @pytest.fixture(scope="module")
 def fleet(api):
-    with fresh_fleet(3) as fresh:
+    with fresh_fleet(3) as fresh, pytest.MonkeyPatch.context() as patch:
+        # The playbook has to hold whatever the operator has configured.
+        patch.setenv("ANSIBLE_STRATEGY", "free")
         fresh.want(api)
         fresh.deploy(sglang_batch_size="100%")
         yield fresh
