@@ -51,7 +51,11 @@ awx_job_templates:
   - {name: SGLang rollout, playbook: rollout.yml, job_type: run, questions: *rollout}
   - {name: SGLang rollback, playbook: rollback.yml, job_type: run, questions: [*only, *batch_size]}
   - {name: SGLang verify, playbook: verify.yml, job_type: run, questions: [*only]}
-  - {name: SGLang status, playbook: status.yml, job_type: run, questions: [*only]}
+  - name: SGLang status
+    playbook: status.yml
+    job_type: run
+    questions:
+      - {variable: sglang_group, question_name: The group of hosts, type: text, required: true, default: sglang_servers}
   - name: SGLang compare
     playbook: compare.yml
     job_type: run
