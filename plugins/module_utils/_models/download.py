@@ -3,13 +3,11 @@
 
 from __future__ import annotations
 
-import fcntl
 import os
 import re
 import shutil
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from functools import partial
@@ -17,7 +15,7 @@ from itertools import accumulate
 from pathlib import Path
 from typing import Any
 
-from .. import _paths
+from .. import _files, _paths
 from .._errors import Failure, Refused
 from .._jobs.report import Report
 from .hub import File, Hub, Listing
@@ -104,7 +102,7 @@ def step(
     hub: Hub, model: str, revision: str, cache: Path, exclude: Sequence[str] = UNUSED, *, foreign: bool = False
 ) -> Progress:
     """Download and verify the next few files."""
-    with _locked(Repository(cache, model, foreign=foreign).record.parent):
+    with _files.locked(_public_folder(Repository(cache, model, foreign=foreign).record.parent)):
         repository = Repository(cache, model, foreign=foreign)
         listing = repository.listing(revision) or _list(hub, repository, revision)
         repository.listings[revision] = listing
@@ -166,18 +164,12 @@ def _obtain(hub: Hub, repository: Repository, commit: str, batch: list[File], fi
             raise Failure(f"{damaged[0]} of {repository.model} does not match its checksum, even when fetched again")
 
 
-@contextmanager
-def _locked(folder: Path) -> Iterator[None]:
+def _public_folder(folder: Path) -> Path:
+    """Whatever the umask: services' users and containers read the models."""
     for each in reversed([each for each in (folder, *folder.parents) if not each.exists()]):
-        # Whatever the umask: services' users and containers read the models.
         each.mkdir(exist_ok=True)
         each.chmod(0o755)
-    descriptor = os.open(folder, os.O_RDONLY)
-    try:
-        fcntl.flock(descriptor, fcntl.LOCK_EX)
-        yield
-    finally:
-        os.close(descriptor)
+    return folder
 
 
 def _size(files: list[File]) -> int:

@@ -8,9 +8,12 @@ from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
+from .._errors import Refused
 from . import families
 from .families import Rule
 from .shards import read_json
+
+MAX_TEMPLATE_LENGTH = 500_000
 
 
 @dataclass(frozen=True)
@@ -37,7 +40,9 @@ def choose_parsers(
 def decide(
     template: str, architecture: str, accepted_reasoning: Collection[str] = (), accepted_tools: Collection[str] = ()
 ) -> Parsers:
-    template = re.sub(r"(?s)\{#.*?#\}", "", template)
+    if len(template) > MAX_TEMPLATE_LENGTH:
+        raise Refused(f"the chat template is longer than {MAX_TEMPLATE_LENGTH:,} characters: name the parsers yourself")
+    template = re.sub(r"(?s)\{#.*?(?:#\}|\Z)", "", template)
 
     def first(rules: Iterable[Rule], kind: str, accepted: Collection[str]) -> tuple[str | None, str]:
         for rule in (*rules, *(() if template else families.WITHOUT_TEMPLATE[kind])):
@@ -64,7 +69,8 @@ def chat_template(folder: Path) -> str:
 
 
 def _text(path: Path) -> str:
-    return path.read_text(encoding="utf-8", errors="replace")
+    with path.open(encoding="utf-8", errors="replace") as file:
+        return file.read(MAX_TEMPLATE_LENGTH + 1)
 
 
 def _found(sign: str, template: str, architecture: str) -> bool:

@@ -16,6 +16,7 @@ from .._errors import Refused
 _LFS_POINTER = b"version https://git-lfs"
 # The format's own limit.
 _MAX_HEADER_BYTES = 100_000_000
+_MAX_JSON_BYTES = 200_000_000
 _NUMBERED = re.compile(r"(.*-)(\d+)(-of-(\d{1,6})\.\w+)")
 # In the order in which SGLang prefers them.
 _FORMATS = (
@@ -64,6 +65,8 @@ def read_json(path: Path) -> dict[str, Any]:
         return {}
     if is_lfs_pointer(path):
         raise Refused(f"{path} is a Git LFS pointer: run `git lfs pull`")
+    if path.stat().st_size > _MAX_JSON_BYTES:
+        raise Refused(f"{path} is larger than {_MAX_JSON_BYTES // 10**6} MB")
     try:
         document = json.loads(path.read_bytes())
     except ValueError as error:

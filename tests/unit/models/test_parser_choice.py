@@ -5,6 +5,7 @@ import os
 from pathlib import Path
 
 import pytest
+from ansible_collections.gpufleet.inference.plugins.module_utils._errors import Refused
 from ansible_collections.gpufleet.inference.plugins.module_utils._models.parsers import choose_parsers, decide
 
 from lab.tiny_models import write_models
@@ -82,6 +83,11 @@ def test_parser_that_the_installed_version_lacks_is_left_off_and_said():
 )
 def test_edge_cases(template, architecture, expected):
     assert names(decide(template, architecture)) == expected
+
+
+def test_oversized_template_is_refused():
+    with pytest.raises(Refused, match="longer than 500,000"):
+        decide("x" * 500_001, "")
 
 
 def test_named_templates_and_an_override(tmp_path):

@@ -1,0 +1,6 @@
+---
+- name: Fill the store
+  hosts: sglang_servers
+  gather_facts: false
+  roles:
+    - gpufleet.inference.model_store

@@ -1,0 +1,103 @@
+# SPDX-License-Identifier: GPL-3.0-or-later
+"""The result of a comparison as one document, without secrets."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import yaml  # type: ignore[import-untyped, unused-ignore]
+
+from ...module_utils._secrets import HIDDEN, Redactor, is_secret_flag, is_secret_variable, secrets_in
+from . import variants
+
+FORMAT = 1
+
+
+def document(
+    service: variants.Service, changes: Mapping[str, Any], outcomes: Mapping[str, Any], about: Mapping[str, Any]
+) -> dict[str, Any]:
+    """`outcomes` has, by variant, its `levels` and `checks`, or the `stage` at which it failed and the `error`."""
+    service, changes, outcomes = _plain(service), _plain(changes), _plain(outcomes)
+    redact = Redactor()
+    entries = []
+    for name in changes:
+        variant, outcome = variants.apply(service, name, changes[name]), outcomes[name]
+        redact.add([str(variant.get("api_key", "")), *map(str, secrets_in(variant.get("env", {})))])
+        entries.append(
+            {
+                "name": name,
+                "status": "failed" if "error" in outcome else "measured",
+                "levels": [],
+                "checks": [],
+                **outcome,
+                "yaml": _to_paste(variant, changes[name] or {}),
+            }
+        )
+    found = {
+        "service": service["name"],
+        "model": service.get("model"),
+        "variants": entries,
+        "winners": winners(entries),
+    }
+    return {"format": FORMAT, **_plain(about), **redact(found)}
+
+
+def winners(entries: Sequence[Mapping[str, Any]]) -> list[dict[str, Any]]:
+    """By throughput, at each concurrency. A lead is `clear` when the rounds of the first two do not overlap."""
+    speeds: dict[int, dict[str, Any]] = {}
+    for entry in entries:
+        for level in entry["levels"]:
+            speeds.setdefault(level["concurrency"], {})[entry["name"]] = level["tokens_per_second"]
+    found = []
+    for concurrency, by_name in sorted(speeds.items()):
+        (name, best), *others = sorted(by_name.items(), key=lambda item: -item[1]["median"])
+        found.append(
+            {
+                "concurrency": concurrency,
+                "variant": name,
+                "tokens_per_second": best["median"],
+                "runner_up": others[0][0] if others else None,
+                "lead": round(best["median"] / others[0][1]["median"], 2) if others else None,
+                "clear": all(best["low"] > other["high"] for _name, other in others),
+            }
+        )
+    return found
+
+
+def margin(winner: Mapping[str, Any]) -> str:
+    if winner["runner_up"] is None:
+        return "the only one measured"
+    return f"{winner['lead']:.2f} times {winner['runner_up']}" + ("" if winner["clear"] else ", within the spread")
+
+
+def summary(result: Mapping[str, Any]) -> list[str]:
+    return [
+        *(
+            f"concurrency {each['concurrency']}: {each['variant']}, "
+            f"{each['tokens_per_second']:,.0f} tokens/s ({margin(each)})"
+            for each in result["winners"]
+        ),
+        *(f"{each['name']} failed to {each['stage']}" for each in result["variants"] if each["status"] == "failed"),
+    ]
+
+
+def _to_paste(variant: variants.Service, changes: Mapping[str, Any]) -> str:
+    """The options that the variant changes, each in full."""
+    options = {option: variant.get(option) for option in changes}
+    for option, is_secret in (("args", is_secret_flag), ("env", is_secret_variable)):
+        if options.get(option):
+            options[option] = {key: HIDDEN if is_secret(key) else value for key, value in variant[option].items()}
+    return yaml.safe_dump(options, sort_keys=False, allow_unicode=True, width=1000) if options else ""
+
+
+def _plain(value: Any) -> Any:
+    """Without the subclasses in which Ansible wraps values, which a YAML dumper refuses."""
+    if isinstance(value, Mapping):
+        return {_plain(str(key)): _plain(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_plain(item) for item in value]
+    if value is None or isinstance(value, bool):
+        return value
+    kind = next((kind for kind in (int, float) if isinstance(value, kind)), None)
+    return kind(value) if kind else "".join([*str(value), ""])
