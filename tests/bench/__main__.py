@@ -31,7 +31,9 @@ def measure(case: Case, rounds: int) -> dict[str, dict[str, Any]]:
         contenders = deploy_both(Machine(host), services)
         for number in range(rounds):
             for contender in reversed(contenders) if number % 2 else contenders:
-                for name, seconds in case.measure(contender, services, number).items():
+                with contender.turn(services):
+                    measured = case.measure(contender, services, number)
+                for name, seconds in measured.items():
                     print(f"  {name}, round {number + 1}, {contender.name}: {seconds:.2f} s", flush=True)
                     samples[name][contender.name].append(round(seconds, 3))
     finally:

@@ -1,8 +1,10 @@
 # SPDX-License-Identifier: GPL-3.0-or-later
-"""The two ways to deploy, side by side on one host, with one runtime."""
+"""The two ways to deploy, in turn on one host, with one runtime."""
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -20,7 +22,7 @@ class Contender:
     name: str
     machine: Machine
     playbook: str
-    services_variable: str
+    unit_prefix: str
     first_port: int
     variables: dict[str, Any]
 
@@ -29,9 +31,20 @@ class Contender:
         """Of the first service."""
         return self.machine.client({"port": self.first_port})
 
+    @contextmanager
+    def turn(self, services: list[Service]) -> Iterator[None]:
+        """Its servers run only now, so that the other side's take no memory from the page cache."""
+        self._systemctl("start", services)
+        for service in self._placed(services):
+            self.machine.await_answer(service)
+        yield
+        self.stop(services)
+
+    def stop(self, services: list[Service]) -> None:
+        self._systemctl("stop", services)
+
     def attempt(self, services: list[Service], **variables: Any) -> Run:
-        placed = [changed(service, port=self.first_port + number) for number, service in enumerate(services)]
-        variables |= {**self.variables, self.services_variable: placed}
+        variables |= {**self.variables, f"{self.unit_prefix}_services": self._placed(services)}
         return Run(self.playbook, {self.machine.host.name: variables}).wait()
 
     def deploy(self, services: list[Service]) -> Run:
@@ -40,11 +53,21 @@ class Contender:
             raise LabError(f"{self.name} failed: {run}")
         return run
 
+    def _placed(self, services: list[Service]) -> list[Service]:
+        return [changed(service, port=self.first_port + number) for number, service in enumerate(services)]
+
+    def _systemctl(self, verb: str, services: list[Service]) -> None:
+        self.machine.host.shell(
+            " ".join(["systemctl", verb, *(f"{self.unit_prefix}-{each['name']}" for each in services)])
+        )
+
 
 def deploy_both(machine: Machine, services: list[Service]) -> tuple[Contender, Contender]:
-    ours = Contender("ours", machine, "gpufleet.inference.rollout", "sglang_services", 30000, {})
+    ours = Contender("ours", machine, "gpufleet.inference.rollout", "sglang", 30000, {})
     ours.deploy(services)
     runtime = {"conventional_python": machine.argv(services[0])[0]}
-    baseline = Contender("baseline", machine, str(_CONVENTIONAL), "conventional_services", 31000, runtime)
+    ours.stop(services)
+    baseline = Contender("baseline", machine, str(_CONVENTIONAL), "conventional", 31000, runtime)
     baseline.deploy(services)
+    baseline.stop(services)
     return ours, baseline
