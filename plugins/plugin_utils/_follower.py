@@ -9,6 +9,7 @@ from ansible.plugins.action import ActionBase
 from ansible.utils.display import Display
 
 from ._terminal import show
+from ._variables import warn_of_misspellings
 
 
 class FollowingAction(ActionBase):
@@ -17,6 +18,7 @@ class FollowingAction(ActionBase):
     def run(self, tmp: str | None = None, task_vars: dict[str, Any] | None = None) -> dict[str, Any]:
         super().run(tmp, task_vars)
         self._variables = task_vars or {}
+        warn_of_misspellings(self._variables)
         try:
             result = self._obtain_result()
         finally:

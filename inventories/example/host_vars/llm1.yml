@@ -3,6 +3,7 @@
 gpu_container_node: pve1
 gpu_container_vmid: 200
 gpu_container_gpus: {numa_node: 0}
+gpu_container_mounts: [{source: /tank/models, path: /models}]
 
 sglang_services:
   - name: qwen

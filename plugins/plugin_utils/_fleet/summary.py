@@ -6,6 +6,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
+from .. import _terminal
 from .state import Rollout, Row
 
 _HEADINGS = ("HOST", "SERVICE", "ACTION", "RESULT", "BATCH", "REVISION", "SGLANG", "OUTAGE", "GATEWAY")
@@ -14,9 +15,7 @@ _ERROR_LENGTH = 500
 
 
 def table(rollout: Rollout) -> str:
-    lines: list[Sequence[str]] = [_HEADINGS, *map(_cells, rollout.rows)]
-    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-    return "\n".join("  ".join(map(str.ljust, line, widths)).rstrip() for line in lines)
+    return _terminal.table(_HEADINGS, list(map(_cells, rollout.rows)))
 
 
 def statistics(rollout: Rollout) -> dict[str, Any]:
