@@ -10,6 +10,7 @@ import tempfile
 import threading
 import time
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import Any
 
@@ -94,7 +95,9 @@ class Fleet:
 def fresh_fleet(size: int) -> Iterator[Fleet]:
     hosts = [Host(f"fleet-{os.getpid()}-{number}") for number in range(1, size + 1)]
     try:
-        yield Fleet([Machine(host.create()) for host in hosts])
+        with ThreadPoolExecutor(3) as pool:
+            booted = list(pool.map(Host.create, hosts))
+        yield Fleet(list(map(Machine, booted)))
     finally:
         for host in hosts:
             host.remove()
