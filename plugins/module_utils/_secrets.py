@@ -11,10 +11,13 @@ from typing import Any
 HIDDEN = "********"
 _SECRET_FLAG = re.compile(r"(^|-)(keys?|key-b|password|secret|(hf|api|auth|access)-token)$")
 _SECRET_VARIABLE = re.compile(r"(^|_)(API_?KEY|KEY|SECRET|PASSWORD|PASSWD|CREDENTIALS?|AUTH|HEADERS)(_|$)|TOKEN$", re.I)
-_SECRET_JSON_FIELD = re.compile(r'("[^"]*(?:password|secret|_key|_token)"\s*:\s*")(?:[^"\\]|\\.)+', re.I)
+_SECRET_JSON_FIELD = re.compile(
+    r'("[^"]*(?:password|secret[^"]*|(?:api|access|auth|hf)_?(?:key|token))"\s*:\s*")(?:[^"\\]|\\.)+', re.I
+)
 _URL_CREDENTIALS = re.compile(r"(?<=://)[^/\s]+(?=@)")
 # A shorter secret is hidden only as a whole word, or it would shred every message.
 _DISTINCTIVE_LENGTH = 8
+_SWITCH_VALUES = ("0", "1", "true", "false")
 
 
 def is_secret_flag(name: str) -> bool:
@@ -26,7 +29,7 @@ def is_secret_variable(name: str) -> bool:
 
 
 def secrets_in(env: Mapping[str, str]) -> list[str]:
-    return [value for name, value in env.items() if is_secret_variable(name)]
+    return [value for name, value in env.items() if is_secret_variable(name) and value.lower() not in _SWITCH_VALUES]
 
 
 def without_assigned_secrets(line: str) -> str:

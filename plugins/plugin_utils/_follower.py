@@ -40,7 +40,7 @@ class FollowingAction(ActionBase):
             self._show("following a rollout that was started earlier")
             outcome = self._follow(answer["job"])
             # Whoever repeats a rollback without having seen its end does not mean to go back twice.
-            if outcome.get("operation") == self._task.args.get("operation") == "rollback":
+            if answer.get("same_request") and outcome.get("operation") == "rollback":
                 return outcome
             self._show(
                 f"the earlier rollout {'failed' if outcome.get('failed') else 'succeeded'}: {outcome.get('msg')}"

@@ -62,5 +62,7 @@ class Takeover(Machine):
             raise AssertionError(f"adopt failed: {run}")
         (self.dest / "hosts.json").write_text(json.dumps({"all": {"hosts": {self.host.name: None}}}))
         written = (self.dest / "host_vars").exists()
-        entries: list[Any] = host_variable("sglang_services", self.host.name, self.dest / "hosts.json") if written else []
+        entries: list[Any] = (
+            host_variable("sglang_services", self.host.name, self.dest / "hosts.json") if written else []
+        )
         return run, {entry["name"]: entry for entry in entries}

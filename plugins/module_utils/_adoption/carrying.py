@@ -20,7 +20,7 @@ ABSORBED = ("Description", "Documentation", "ExecStart", "Environment", "Environ
 # A safe handover needs its own way to start, stop and log.
 REPLACED = (
     *("Type", "PIDFile", "GuessMainPID", "RemainAfterExit", "NotifyAccess", "Restart", "SuccessExitStatus", "ExecStop"),
-    *("KillMode", "KillSignal", "SendSIGKILL", "TimeoutSec", "TimeoutStartSec", "TimeoutStopSec", "PassEnvironment"),
+    *("KillMode", "KillSignal", "SendSIGKILL", "TimeoutStopSec", "PassEnvironment"),
     *("StandardOutput", "StandardError", "StartLimitBurst", "StartLimitInterval", "StartLimitIntervalSec"),
 )
 _IMPLIED = re.compile(r"(basic|sysinit|shutdown)\.target|.*\.slice|-\.mount|systemd-journald\.socket")
@@ -41,7 +41,7 @@ _NUMA_POLICIES = {"prefer": "preferred", "bind": "bind", "interleave": "interlea
 
 def of_unit(configuration: Configuration, keys: Iterable[str]) -> Directives:
     carried: Directives = {}
-    for key in keys:
+    for key in ("TimeoutStartSec" if key == "TimeoutSec" else key for key in keys):
         if key not in (*ABSORBED, *REPLACED) and (values := list(filter(None, _values(configuration, key)))):
             carried.setdefault(sections()[key], {})[key] = values[0] if len(values) == 1 else values
     return carried

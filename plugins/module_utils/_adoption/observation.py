@@ -39,7 +39,8 @@ def observe(unit: str) -> Observation:
     """Refuses, with the reason, a unit that an inventory cannot express."""
     configuration = Configuration(unit)
     _require_movable(configuration)
-    pid = _server_of(control.status(unit))
+    status = control.status(unit)
+    pid = _server_of(status)
     written = _as_written(configuration, required=not pid)
     start = as_running(pid, written.line.launcher if written else []) if pid else written
     if not start:
@@ -54,7 +55,7 @@ def observe(unit: str) -> Observation:
     entry: dict[str, Any] = {
         "name": name_for(configuration.unit),
         "adopts": configuration.unit,
-        **({} if pid else {"state": "stopped"}),
+        **({} if status.up else {"state": "stopped"}),
     }
     entry |= {**entries.entry_of(start), "unit": directives}
     matches = _same(start, written) and configuration.value("NeedDaemonReload") == "no" if written else None

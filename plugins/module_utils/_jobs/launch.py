@@ -14,6 +14,7 @@ from typing import Any
 
 from .. import _files
 from .._commands import run
+from .._digest import digest
 from .._systemd import syntax
 from . import job as jobs
 from .job import Job
@@ -64,7 +65,7 @@ def _start(entry: str, request: dict[str, Any]) -> Job:
         # The recovery may have to load a model. Short of memory, the kernel should pick us, never a server.
         properties = [f"ExecStopPost={recover}", "TimeoutStopSec=infinity", "OOMScoreAdjust=500", "UMask=0022"]
         options = ["--quiet", "--collect", f"--unit={jobs.UNIT}", "--description=gpufleet.inference rollout"]
-        job.started.touch()
+        job.started.write_text(digest(request))
         run(["systemd-run", *options, *(f"--property={each}" for each in properties), *python, "work", job.name])
     except BaseException:
         _files.remove(job.folder)

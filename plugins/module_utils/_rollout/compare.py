@@ -9,6 +9,7 @@ from typing import Any
 from .._engine.flags import Flags
 from .._errors import Refused
 from .._runtime.recipe import DEFAULT_VERSION, Recipe
+from .._secrets import HIDDEN
 from . import settings
 from .deployment import Deployment
 from .original_slot import ORIGINAL, OriginalSlot, kills_to_start
@@ -88,6 +89,7 @@ def roll_back(service: Service, store: Store, old: Deployment | None) -> Change:
     target = store.revision(store.history[-2])
     # Today's keys, even for a revision that had none: going back must not open the server.
     keys = {name: store.keys[name] for name in (*target.key_names, *old.live.key_names)}
+    target.settings |= {f"--{name}": HIDDEN for name in keys}
     reason = f"rollback from revision {old.live.number} to {target.number}"
     if target.original and keys != OriginalSlot(service.name, ORIGINAL, store.adopted).keys():
         target.original, reason = None, f"{reason}, in our own unit because the hand-written one has a replaced key"

@@ -20,7 +20,7 @@ from .._systemd import control
 from . import clashes, defaults, fetch, fitness, parsers, settings
 from .compare import Change, python_of, recipe_of
 from .deployment import Deployment
-from .revision import MODEL_FLAGS, Revision
+from .revision import MODEL_FLAGS, Revision, private
 from .service import Service
 from .settings import Meaning
 
@@ -38,10 +38,12 @@ def compose(change: Change, installation: Installation, report: Report) -> Revis
     change.meaning = meaning = settings.interpret(service, python, grammar, chosen)
     _judge(service, meaning, installation, report)
 
-    filter_log = bool(meaning.keys) and _must_and_can_filter_log(service.name, installation.version, report)
+    filter_log = bool(meaning.keys or private(meaning.flags)) and must_and_can_filter_log(
+        service.name, installation.version, report
+    )
     number = change.store.last_number + 1
     revision = assemble(service, meaning, installation, snapshots, number=number, filter_log=filter_log)
-    if live and not live.original and live.settings == meaning.settings:
+    if live and not live.original and (live.settings, live.downloads) == (meaning.settings, revision.downloads):
         # Only a restart: the defaults of the revision stay.
         return replace(live, checks=[], fingerprints=revision.fingerprints, version=revision.version, grammar=grammar)
     if p2p := fitness.p2p_default(revision, live):
@@ -66,6 +68,7 @@ def assemble(
     if service.model in folders:
         flags.setdefault("served-model-name", [service.model])
     flags |= {name: [folders[model]] for name, model in models.items() if model in folders}
+    public = {name: words for name, words in flags.items() if name not in private(flags)}
     own_models = [model for model in models.values() if model.startswith("/")]
     own_software = [folder for folder in installation.folders if not folder.startswith(f"{RUNTIMES}/")]
     cache = defaults.cache(service, python)
@@ -85,7 +88,7 @@ def assemble(
             python,
             "-m",
             "sglang.launch_server",
-            *engine_flags.argv(flags, installation.grammar),
+            *engine_flags.argv(public, installation.grammar),
         ],
         user=defaults.user(service),
         cache=str(cache),
@@ -135,7 +138,7 @@ def _judge(service: Service, meaning: Meaning, installation: Installation, repor
         report.warn(f"{service.name}: in SGLang {installation.version}, {line}")
 
 
-def _must_and_can_filter_log(name: str, version: str, report: Report) -> bool:
+def must_and_can_filter_log(name: str, version: str, report: Report) -> bool:
     if not version.startswith("0."):
         return False
     can = control.version() >= _FIRST_SYSTEMD_WITH_LOG_FILTER

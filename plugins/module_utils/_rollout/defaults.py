@@ -13,6 +13,8 @@ from .._systemd import syntax
 from .service import Service
 from .slots import GATE_VARIABLE
 
+LOG_FILTER = ["Service", "LogFilterPatterns", "~server_args="]
+
 
 def user(service: Service) -> str:
     return service.user or f"sglang-{service.name}"
@@ -85,9 +87,8 @@ def directives(service: Service, folder: Path, groups: list[str], *, hide_logged
         "SyslogIdentifier": f"sglang-{service.name}",
         "LimitMEMLOCK": "infinity",
         "TasksMax": "infinity",
-        "LogFilterPatterns": "~server_args=" if hide_logged_keys else "",
     }
     if service.numa_node is not None:
         own |= {"NUMAPolicy": "bind", "NUMAMask": str(service.numa_node), "CPUAffinity": "numa"}
     ours = [[section, *entry] for section, entries in (("Unit", unit), ("Service", own)) for entry in entries.items()]
-    return [*(triple for triple in ours if triple[2]), *service.directives]
+    return [*(triple for triple in ours if triple[2]), *([LOG_FILTER] if hide_logged_keys else []), *service.directives]

@@ -7,9 +7,10 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
+from .._adoption import launch_line
 from .._engine import gate
 from .._engine.flags import Flags
-from .._host import processes
+from .._host import processes, sockets
 from .._systemd import control
 from .revision import Revision
 from .service import Service
@@ -42,6 +43,18 @@ class Deployment:
             return []
         edited = self.slot.path.exists() and self.slot.digest() != self.store.unit_digest
         return [*(self.slot.files() if edited else []), *self.slot.drop_ins()]
+
+
+def running_port(status: control.Status) -> int | None:
+    """From the process, since an edit by hand may have moved it. None if no server runs, or a file sets it."""
+    lines = filter(None, (launch_line.parse(processes.command_line(pid)) for pid in status.pids()))
+    port = next((line.args().get("port") for line in lines), None)
+    return port if isinstance(port, int) else None
+
+
+def is_serving(status: control.Status, default_port: int = 30000) -> bool:
+    """Whether it listens, or is still answering on a connection."""
+    return bool(sockets.held_by(status.pids(), sockets.on_port(running_port(status) or default_port)))
 
 
 def survey(stores: Iterable[Store]) -> dict[str, Deployment]:

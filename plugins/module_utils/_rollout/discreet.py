@@ -17,6 +17,8 @@ class DiscreetModule(AnsibleModule):
 
     def __init__(self, **specification: Any) -> None:
         super().__init__(**specification)  # type: ignore[no-untyped-call]
+        # Services must be able to enter the folders that we make. Secrets get their own modes.
+        os.umask(0o022)
 
     def log(self, msg: str, log_args: dict[str, Any] | None = None) -> None:
         pass

@@ -9,10 +9,10 @@ from dataclasses import dataclass
 
 from .._adoption.discovery import servers_among
 from .._errors import Failure
-from .._host import sockets
 from .._host.processes import Process
 from .._jobs.report import Report
 from .._systemd import control
+from .deployment import is_serving
 from .original_slot import without_killing
 from .revision import Revision
 from .slots import Slot
@@ -55,7 +55,7 @@ class Drain:
         servers = servers_among(status.pids()) if outgoing.wrapped else []
         self._main = Process(servers[0] if servers else status.main_pid)
         self._workers = [Process(pid) for pid in status.pids() if pid != self._main.pid]
-        self.serving = bool(sockets.held_by(status.pids(), sockets.on_port(outgoing.revision.port)))
+        self.serving = is_serving(status, outgoing.revision.port)
         self._status = status
         self._killed_at: float | None = None
 

@@ -8,6 +8,7 @@ from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule
 
+from .._digest import digest
 from .._jobs import launch
 from .._jobs.report import Report
 from . import ledger
@@ -34,4 +35,4 @@ def _answer(request: dict[str, Any], settled: Settled, report: Report, check_mod
             return worker.perform(request, report, check_mode=True)
         if job := launch.launch(worker.__name__, request):
             return {"job": job.name}
-    return {"job": earlier.name, "earlier": True}
+    return {"job": earlier.name, "earlier": True, "same_request": earlier.started.read_text() == digest(request)}

@@ -35,6 +35,9 @@ def hand_over(changes: Sequence[Change], preparations: Sequence[Preparation], re
         Incoming(move.new_slot, move.revision, move.keys, move.policy, report) for move in ledger.moves if move.revision
     ]
     swap = Swap(outgoing, incoming, report)
+    # A hand-written unit takes its name back as soon as it is installed.
+    for preparation in preparations if any(move.new == ORIGINAL for move in ledger.moves) else ():
+        preparation.require_acceptance()
     ledger.reach("standby")
     try:
         with closing(swap):

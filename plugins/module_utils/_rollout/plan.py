@@ -49,8 +49,16 @@ def make(request: Mapping[str, Any], report: Report) -> Plan:
                 changes.append(decide(wanted, store, old))
             _weigh_hand_edits(changes[-1], report, force=request["force"])
         preflight.warn(changes[-1], report)
+    for each in services:
+        if each.name in deployed:
+            deployed[each.name].live.share_gpus = each.share_gpus
     if any(change.starts for change in changes):
         preflight.before_fetching(changes, deployed)
+    elif all(change.action == "none" for change in changes):
+        # Only then, so that one broken service does not stand in the way of other changes.
+        for change in changes:
+            with about(change.name):
+                preflight.require_not_crashing(change)
     return Plan(changes, deployed)
 
 

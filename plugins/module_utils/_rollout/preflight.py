@@ -7,14 +7,14 @@ import os
 from collections.abc import Mapping, Sequence
 
 from .. import _paths
-from .._errors import Refused, about
+from .._errors import Failure, Refused, about
 from .._host import sockets
 from .._jobs.report import Report
 from .._systemd import control
 from . import fetch
 from .clashes import Claim, refuse_clashes
 from .compare import Change
-from .deployment import Deployment
+from .deployment import Deployment, is_serving
 from .original_slot import kills_to_start
 from .revision import Revision
 from .slots import Slot
@@ -58,6 +58,13 @@ def warn(change: Change, report: Report) -> None:
             report.warn(f"{change.name}: {path} is no longer what revision {change.revision.number} was verified with.")
     if change.old.observed and change.replaced_keys():
         report.warn(f"{change.name}: should this change fail, the hand-written unit returns with its old key.")
+
+
+def require_not_crashing(change: Change) -> None:
+    """Between its crashes such a server is "active". A restart would not help, and it may be about to recover."""
+    old = change.old
+    if old and change.service.runs and old.status.restarts and not is_serving(old.status, old.live.port):
+        raise Failure(f"it is not serving, after {old.status.restarts} crash(es): see journalctl -u {old.slot.unit}")
 
 
 def claims_afterwards(changes: Sequence[Change], deployed: Mapping[str, Deployment]) -> list[Claim]:

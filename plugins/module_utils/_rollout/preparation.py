@@ -99,6 +99,9 @@ class Preparation:
         needed = [path for path in (revision.python, *revision.models) if path.startswith("/")]
         if missing := [path for path in needed if not os.path.exists(path)]:
             raise Refused(f"revision {revision.number} needs {missing[0]}, which is gone")
+        gains_key = self._change.keys and not revision.key_names
+        if gains_key and compose.must_and_can_filter_log(self._change.name, revision.version, self._report):
+            revision.directives.append(defaults.LOG_FILTER)
         env = {**revision.base_env, **revision.env}
         self._submit(self._begin(revision.python, revision.user, env, revision.cache), revision)
 

@@ -6,10 +6,13 @@ from __future__ import annotations
 from contextlib import closing
 from dataclasses import replace
 
+from .._engine import gate
 from .._errors import Failure
+from .._host import processes
 from .._jobs.report import Report
 from .._systemd import control
 from . import commit, verification
+from .deployment import is_serving
 from .drain import Outgoing
 from .ledger import Ledger, Move
 from .original_slot import ORIGINAL
@@ -37,6 +40,10 @@ def recover(report: Report) -> str | None:
     )
     if ledger.stage == "committing" or booted:
         commit.commit(ledger, report)
+        # A boot before the links were switched has brought up its predecessor instead.
+        for move in ledger.moves:
+            if move.revision and not ledger.from_this_boot:
+                control.systemctl("start", "--no-block", move.new_slot.unit, check=False)
         return "The revision that it was bringing up had been verified, and is now committed."
     # Nothing would watch over this process, so it leaves no server waiting at a gate.
     return restore(ledger, report, overlap=False)
@@ -47,9 +54,11 @@ def restore(ledger: Ledger, report: Report, *, overlap: bool = True, stopped_at:
     # After a boot the last good revisions have come back by themselves.
     touched = ledger.stage == "swapping" and ledger.from_this_boot
     returning = [move for move in ledger.moves if touched and move.was_up and not _still_up(move)]
+    waiting: list[str] = []
     try:
         outcome = _swap_back(ledger, returning, report, overlap, stopped_at)
     except Exception as error:
+        waiting = [move.name for move in returning if _may_be_at_its_gate(move)]
         names = ", ".join(move.name for move in returning or ledger.moves)
         outcome = f"RESTORING THE LAST GOOD REVISION FAILED TOO, and {names} may be DOWN: {error}"
     finally:
@@ -61,9 +70,16 @@ def restore(ledger: Ledger, report: Report, *, overlap: bool = True, stopped_at:
         # Whatever happened above, systemd keeps trying from here on. A hand-written unit might kill by name.
         for move in returning:
             if move.old_slot and move.old != ORIGINAL:
-                control.systemctl("start", "--no-block", move.old_slot.unit, check=False)
+                control.systemctl(
+                    "restart" if move.name in waiting else "start", "--no-block", move.old_slot.unit, check=False
+                )
     ledger.close()
     return outcome
+
+
+def _may_be_at_its_gate(move: Move) -> bool:
+    status = move.old_slot and control.status(move.old_slot.unit)
+    return bool(status and gate.split(processes.command_line(status.main_pid))[1] and not is_serving(status))
 
 
 def _still_up(move: Move) -> bool:

@@ -9,6 +9,7 @@ from typing import Any
 from .._digest import digest, fingerprint
 from .._engine import endpoint
 from .._engine.flags import Flags, Grammar
+from .._secrets import holds_secret
 from .settings import Settings
 
 MODEL_FLAGS = ("model-path", "speculative-draft-model-path")
@@ -62,7 +63,14 @@ class Revision:
 
     @property
     def url(self) -> str:
-        return endpoint.url(self.host, self.port, "https" if "ssl-certfile" in self.flags else "http")
+        return self.url_at(self.port)
+
+    def url_at(self, port: int) -> str:
+        return endpoint.url(self.host, port, "https" if "ssl-certfile" in self.flags else "http")
+
+    @property
+    def private_flags(self) -> Flags:
+        return private(self.flags)
 
     @property
     def models(self) -> list[str]:
@@ -75,3 +83,8 @@ class Revision:
 
     def altered_paths(self) -> list[str]:
         return [path for path, recorded in self.fingerprints.items() if fingerprint(path) != recorded]
+
+
+def private(flags: Flags) -> Flags:
+    """Those with a secret in a URL or JSON value. They stay off the command line but, unlike keys, roll back."""
+    return {name: words for name, words in flags.items() if any(map(holds_secret, words))}

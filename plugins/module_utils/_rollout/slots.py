@@ -63,7 +63,10 @@ class Slot:
         return _paths.VOLATILE / "shields" / f"gpufleet_{self.name}_{self.letter}"
 
     def command(self, revision: Revision) -> list[str]:
-        return [*revision.command, *(["--config", str(self.keys_file)] if revision.key_names else [])]
+        return [
+            *revision.command,
+            *(["--config", str(self.keys_file)] if revision.key_names or revision.private_flags else []),
+        ]
 
     def text(self, revision: Revision) -> str:
         own = [
@@ -81,7 +84,7 @@ class Slot:
 
     def install(self, revision: Revision, keys: Flags) -> None:
         _files.write(self._env_file, syntax.environment_file(revision.env))
-        self.write_keys(revision, keys)
+        self.write_keys(revision, {**revision.private_flags, **keys})
         _files.write(self.path, self.text(revision), 0o644)
 
     def write_keys(self, revision: Revision, keys: Flags) -> None:

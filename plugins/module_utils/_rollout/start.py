@@ -17,6 +17,7 @@ from .._errors import Failure
 from .._host import processes, sockets
 from .._jobs.report import Report
 from .._systemd import control, journal, syntax
+from .deployment import running_port
 from .original_slot import without_killing
 from .revision import Revision
 from .service import Policy
@@ -37,13 +38,18 @@ class ServerFailure(Failure):
 class Incoming:
     def __init__(self, slot: Slot, revision: Revision, keys: Flags, policy: Policy, report: Report) -> None:
         self.slot, self.revision, self.policy = slot, revision, policy
-        self.client = Client(revision.url, keys["api-key"][0] if "api-key" in keys else None, validate_certs=False)
+        self._key = keys["api-key"][0] if "api-key" in keys else None
+        self._port = revision.port
         self.gate: gates.Gate | None = None
         self.answered_at: float | None = None
         self._report = report
         self._log: journal.Follower | None = None
         self._process = processes.Process(0)
         self._began = time.time()
+
+    @property
+    def client(self) -> Client:
+        return Client(self.revision.url_at(self._port), self._key, validate_certs=False)
 
     def hold(self, *, gated: bool) -> None:
         """Until it is verified it does not restart, so that a crash cannot go unseen."""
@@ -67,6 +73,7 @@ class Incoming:
         control.systemctl("start", self.slot.unit, check=False)
         self._status = control.status(self.slot.unit)
         self._process = processes.Process(self._status.main_pid)
+        self._port = running_port(self._status) or self._port
         self._log = journal.Follower(self.slot.unit, self._began)
         self._said: set[str] = set()
         self._stage = ""
@@ -77,6 +84,8 @@ class Incoming:
         """Also the gate at which an interrupted restore may have left it."""
         _command, port = gates.split(processes.command_line(self._process.pid))
         if gate := self.gate or (port and gates.Gate(self.revision.host, port)):
+            # However long it has waited for us, it has not stalled.
+            self.note_progress()
             wait_until(gate.reached, self.watch)
             gate.open()
             self.note_progress()
@@ -134,7 +143,7 @@ class Incoming:
         """A server whose port was taken logs that it is ready, and the other one answers."""
         if self.answered_at is None:
             now = time.monotonic()
-            listeners = [each for each in sockets.on_port(self.revision.port) if each.listening]
+            listeners = [each for each in sockets.on_port(self._port) if each.listening]
             self.answered_at = now if sockets.held_by(self._status.pids(), listeners) else None
         return self.answered_at is not None
 

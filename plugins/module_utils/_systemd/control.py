@@ -23,6 +23,7 @@ class Status:
     result: str
     exit_status: int
     killed: bool
+    restarts: int
 
     @property
     def up(self) -> bool:
@@ -42,7 +43,7 @@ class Status:
 def statuses(units: Sequence[str]) -> dict[str, Status]:
     if not units:
         return {}
-    wanted = "LoadState,ActiveState,MainPID,ControlGroup,Result,ExecMainStatus,ExecMainCode"
+    wanted = "LoadState,ActiveState,MainPID,ControlGroup,Result,ExecMainStatus,ExecMainCode,NRestarts"
     blocks = systemctl("show", f"--property={wanted}", *units).strip().split("\n\n")
     return dict(zip(units, map(_status, blocks), strict=True))
 
@@ -86,4 +87,5 @@ def _status(block: str) -> Status:
         result=shown["Result"],
         exit_status=int(shown["ExecMainStatus"]),
         killed=shown["ExecMainCode"] in ("2", "3"),
+        restarts=int(shown["NRestarts"]),
     )

@@ -8,7 +8,11 @@ from ansible_collections.gpufleet.inference.plugins.module_utils._digest import 
 from ansible_collections.gpufleet.inference.plugins.module_utils._errors import Refused
 from ansible_collections.gpufleet.inference.plugins.module_utils._host import memory, pagecache, sockets
 from ansible_collections.gpufleet.inference.plugins.module_utils._host.processes import Work
-from ansible_collections.gpufleet.inference.plugins.module_utils._secrets import Redactor, without_assigned_secrets
+from ansible_collections.gpufleet.inference.plugins.module_utils._secrets import (
+    Redactor,
+    secrets_in,
+    without_assigned_secrets,
+)
 
 MIB = 1 << 20
 
@@ -91,3 +95,8 @@ def test_secrets_are_hidden_and_the_rest_stays_readable(secret, text, shown):
 
 def test_a_line_of_a_unit_is_cut_at_its_secret():
     assert without_assigned_secrets("Environment=A=1 HF_TOKEN=abc B=2") == "Environment=A=1 HF_TOKEN=********"
+
+
+def test_a_switch_or_a_tokenizers_token_is_no_secret():
+    assert secrets_in({"HF_HUB_DISABLE_IMPLICIT_TOKEN": "1", "HF_TOKEN": "hf_x", "MAX_TOKENS": "9"}) == ["hf_x"]
+    assert Redactor()('{"eos_token": "</s>"}') == '{"eos_token": "</s>"}'

@@ -38,8 +38,12 @@ def host(tmp_path_factory):
     shutil.copytree(UNITS, machine.host.root / "etc/systemd/system", ignore=ignored, dirs_exist_ok=True)
     shutil.copytree(UNITS / "root", machine.host.root, dirs_exist_ok=True)
     machine.host.shell(LAUNCHER)
-    machine.put("/opt/llm/venv-next/bin/sglang", "#!/opt/llm/venv-next/bin/python\nimport sglang.launch_server\n", "755")
-    machine.put("/opt/conda/bin/conda", '#!/bin/bash\nshift 4\nPATH=/opt/conda/envs/serve/bin:$PATH "$@"\nexit\n', "755")
+    machine.put(
+        "/opt/llm/venv-next/bin/sglang", "#!/opt/llm/venv-next/bin/python\nimport sglang.launch_server\n", "755"
+    )
+    machine.put(
+        "/opt/conda/bin/conda", '#!/bin/bash\nshift 4\nPATH=/opt/conda/envs/serve/bin:$PATH "$@"\nexit\n', "755"
+    )
     machine.put("/usr/bin/docker", '#!/bin/sh\n[ "$1" != run ] || sleep 9999\n', "755")
     machine.host.shell("systemctl -q enable sglang-envfile@coder")
     yield machine

@@ -55,7 +55,9 @@ def test_the_first_change_keeps_the_name_and_rollback_returns_the_files(takeover
 
 
 def test_a_failed_first_change_restores_the_unit_without_its_pkill(takeover):
-    text = f"[Service]\nExecStartPre=-/usr/bin/pkill -f sglang\nExecStartPre=/bin/touch /run/prepared\nExecStart={LAUNCH}"
+    text = (
+        f"[Service]\nExecStartPre=-/usr/bin/pkill -f sglang\nExecStartPre=/bin/touch /run/prepared\nExecStart={LAUNCH}"
+    )
     takeover.run_unit("llm.service", text + "\nExecStopPost=-/usr/bin/pkill -f sglang", OPEN)
     before = files(takeover)
     (entry,) = takeover.adopt()[1].values()
