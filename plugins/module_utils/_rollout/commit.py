@@ -39,6 +39,10 @@ def commit(ledger: Ledger, report: Report) -> None:
                 move.old_slot.uninstall()
     finally:
         release(ledger)
+        # It may have died since its checks, when it could not restart, or a boot has brought up its predecessor.
+        for move in ledger.moves:
+            if move.revision:
+                control.systemctl("start", "--no-block", move.new_slot.unit, check=False)
     for move in ledger.moves:
         if move.action == "remove":
             _forget(move.name, report)

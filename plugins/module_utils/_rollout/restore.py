@@ -40,10 +40,6 @@ def recover(report: Report) -> str | None:
     )
     if ledger.stage == "committing" or booted:
         commit.commit(ledger, report)
-        # A boot before the links were switched has brought up its predecessor instead.
-        for move in ledger.moves:
-            if move.revision and not ledger.from_this_boot:
-                control.systemctl("start", "--no-block", move.new_slot.unit, check=False)
         return "The revision that it was bringing up had been verified, and is now committed."
     # Nothing would watch over this process, so it leaves no server waiting at a gate.
     return restore(ledger, report, overlap=False)
