@@ -45,9 +45,11 @@ options:
       description: Your own interpreter with SGLang installed, instead of a version. It is never modified.
       type: str
     runtime:
-      description: How the runtime is built. See M(gpufleet.inference.sglang_runtime).
+      description:
+        - How the runtime is built. See M(gpufleet.inference.sglang_runtime).
+        - Beside O(services), it holds the defaults for all of them.
       type: dict
-      suboptions: &runtime
+      suboptions:
         packages: {description: Further requirements., type: list, elements: str}
         no_deps: {description: Install only SGLang and the packages named., type: bool}
         index_url: {description: The package index., type: str}
@@ -150,10 +152,6 @@ options:
     type: list
     elements: dict
     suboptions: *service
-  runtime:
-    description: How runtimes are built, unless an entry of O(services) says otherwise.
-    type: dict
-    suboptions: *runtime
   operation:
     description:
       - V(apply) makes the services as described.
@@ -223,7 +221,7 @@ pending:
   elements: str
 """
 
-from ..module_utils._rollout import entry, options, summary
+from ..module_utils._rollout import entry, options, plan
 from ..module_utils._rollout.discreet import DiscreetModule
 
 
@@ -251,7 +249,7 @@ def main() -> None:
     request["only"] = [name.strip() for name in request["only"] if name.strip()]
     if request["services"] is None:
         request["services"] = [{name: module.params[name] for name in single}]
-    entry.answer(module, request, summary.if_settled)
+    entry.answer(module, request, plan.if_settled)
 
 
 if __name__ == "__main__":

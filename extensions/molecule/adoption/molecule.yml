@@ -7,4 +7,6 @@ verifier:
   name: testinfra
   options:
     durations: 10
+    numprocesses: "3"
+    dist: loadfile
     v: true

@@ -68,7 +68,8 @@ def without_env(line: LaunchLine, env: Mapping[str, str]) -> tuple[list[str], di
     if launcher and os.path.basename(launcher[0]) == "env" and not "".join(launcher[1:2]).startswith("-"):
         del launcher[0]
         while launcher and "=" in launcher[0]:
-            name, _equals, env[name] = launcher.pop(0).partition("=")
+            name, _equals, value = launcher.pop(0).partition("=")
+            env[name] = value
     return launcher, env
 
 

@@ -13,7 +13,6 @@ from .._host import sockets
 from .client import Client
 from .endpoint import url
 
-FLAG = "gated-launch-port"
 _POLL_SECONDS = 1.0
 _LOGGED_WHILE_POLLING = re.compile(r"Gated launch (still )?waiting for activation")
 
@@ -43,11 +42,6 @@ class Gate:
         """The server looks at its gate once a second; opening it just before saves most of that second."""
         if self._polled_at is not None:
             time.sleep((self._polled_at - seconds - time.time()) % _POLL_SECONDS)
-
-
-def split(command: list[str]) -> tuple[list[str], int | None]:
-    """A running server's command line without the gate that it was started with, and that gate's port."""
-    return (command[:-2], int(command[-1])) if command[-2:-1] == [f"--{FLAG}"] else (command, None)
 
 
 def remove_shield(name: str) -> None:

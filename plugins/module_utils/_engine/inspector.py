@@ -112,17 +112,17 @@ def main() -> None:
         server_args.ServerArgs.add_cli_args(parser)
         folders = [sglang.__path__[0], *filter(os.path.isdir, site.getsitepackages())]
         facts = {"version": sglang.__version__, "folders": folders, "grammar": grammar_of(parser)}
-        print(json.dumps({**facts, **_retired_variables()}), file=replies)
+        replies.write(json.dumps({**facts, **_retired_variables()}) + "\n")
         _judge(server_args, json.loads(sys.stdin.readline()))
-        print("{}", file=replies)
+        replies.write("{}\n")
     except Exception as error:
-        print(json.dumps({"error": _explain(error)}), file=replies)
+        replies.write(json.dumps({"error": _explain(error)}) + "\n")
     # Tearing torch down would take two seconds.
     os._exit(0)
 
 
 def _explain(error: Exception) -> str:
-    if type(error) is ValueError:
+    if isinstance(error, ValueError):
         return str(error)
     # A bare assertion says nothing but its own source line.
     frame = traceback.extract_tb(error.__traceback__)[-1]

@@ -11,7 +11,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import IO, Any, cast
 
 from .._commands import PIPE, spawn
 from .._errors import Failure, Refused
@@ -63,8 +63,8 @@ class Validation:
         """Without `resolve`, only the flags are judged, not the model and how they fit it."""
         request = json.dumps({"argv": argv, "readable": readable, "resolve": resolve, "cuda": cuda})
         # If it has died, the verdict says why.
-        with suppress(BrokenPipeError):
-            print(request, file=self._process.stdin, flush=True)
+        with suppress(BrokenPipeError), cast("IO[str]", self._process.stdin) as requests:
+            requests.write(request + "\n")
 
     def finished(self) -> bool:
         return not self._reader.is_alive()

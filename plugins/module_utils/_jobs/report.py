@@ -48,7 +48,7 @@ class Report:
         if self._events:
             # A full disk must not stop a recovery.
             with suppress(OSError), self._events.open("a", encoding="utf-8") as file:
-                print(json.dumps(event), file=file)
+                file.write(json.dumps(event) + "\n")
 
     def progress(self, message: str) -> None:
         """Like `say`, but at most once in a few seconds."""

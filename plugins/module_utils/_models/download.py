@@ -19,11 +19,12 @@ from .. import _files, _paths
 from .._errors import Failure, Refused
 from .._jobs.report import Report
 from .hub import File, Hub, Listing
+from .names import is_hub_id
 from .repository import Repository
 
 SHARED_CACHE = _paths.STATE / "models"
 # The same weights again, for other engines.
-UNUSED = ["onnx/*", "openvino/*", "original/*", "metal/*", "runs/*", "*.onnx", "*.gguf", "*.h5", "*.msgpack", "*.ot"]
+UNUSED = ("onnx/*", "openvino/*", "original/*", "metal/*", "runs/*", "*.onnx", "*.gguf", "*.h5", "*.msgpack", "*.ot")
 _STEP_BYTES = 20 * 10**9
 _STEP_FILES = 500
 _SPARE_BYTES = 10**9
@@ -39,10 +40,6 @@ class Progress:
 
     def __str__(self) -> str:
         return f"{self.done / 1e9:.2f} of {self.total / 1e9:.2f} GB downloaded and verified"
-
-
-def is_hub_id(model: str) -> bool:
-    return bool(re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", model, re.ASCII))
 
 
 def cache_of(env: Mapping[str, str]) -> Path:

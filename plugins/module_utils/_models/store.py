@@ -14,6 +14,7 @@ from .._errors import Refused
 from .._jobs.report import Report
 from . import download
 from .hub import Hub
+from .names import is_hub_id
 from .repository import Repository
 
 
@@ -46,7 +47,7 @@ def advance(request: Mapping[str, Any], *, check_mode: bool) -> dict[str, Any]:
 
 
 def _link(store: Path, model: str, name: str | None) -> Path:
-    if not download.is_hub_id(model):
+    if not is_hub_id(model):
         raise Refused(f"id must be a Hugging Face id (owner/name), not {model!r}")
     if not store.is_absolute():
         raise Refused(f"path must be absolute, not {str(store)!r}")

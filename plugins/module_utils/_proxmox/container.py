@@ -45,12 +45,12 @@ def converge(request: Request, *, check_mode: bool, root: Path = ROOT) -> dict[s
         wanted = resources.resolve(root, request, gpus)
     except NodeNotReady as error:
         if not check_mode:
-            raise Refused(f"{error}. Run the role gpu_host on the node first, and reboot if it says so") from error
+            raise Refused(f"{error}. Run the role gpu_host on the node first, and reboot if it says so") from None
         return {**result, "warnings": [f"container {request.vmid} not checked: {error} until gpu_host has run"]}
     result["devices"] = {address: f"/dev/nvidia{minor}" for address, minor in wanted.minors.items()}
 
     if creation:
-        template, settings = creation
+        template, settings = creation[0], creation[1]
         if not check_mode:
             container.pct("create", template, *as_options(settings))
         config = container.read_config() or Config(current=settings)

@@ -13,7 +13,6 @@ from .._secrets import HIDDEN
 from . import settings
 from .deployment import Deployment
 from .original_slot import ORIGINAL, OriginalSlot, kills_to_start
-from .parsers import kept_choices
 from .revision import Revision
 from .service import Service
 from .settings import Meaning
@@ -56,6 +55,16 @@ class Change:
         return {name: words for name, words in self.keys.items() if before.get(name, words) != words}
 
 
+@dataclass
+class Plan:
+    changes: list[Change]
+    deployed: dict[str, Deployment]
+
+    @property
+    def pending(self) -> list[Change]:
+        return [change for change in self.changes if change.action != "none"]
+
+
 def recipe_of(service: Service, live: Revision | None) -> Recipe | None:
     """None for the operator's own interpreter. A version that was left out stays what it was."""
     version = service.version or (live and live.requested_version) or DEFAULT_VERSION
@@ -65,6 +74,15 @@ def recipe_of(service: Service, live: Revision | None) -> Recipe | None:
 def python_of(service: Service, live: Revision | None) -> str:
     recipe = recipe_of(service, live)
     return recipe.python if recipe else str(service.python)
+
+
+def kept_choices(service: Service, live: Revision | None) -> dict[str, str]:
+    """The parsers that `auto` has chosen before, which stay for as long as the model does."""
+    same_model = live and (live.settings["--model-path"], live.settings.get("model_revision")) == (
+        service.model,
+        service.model_revision,
+    )
+    return live.chosen if live and same_model else {}
 
 
 def compare(service: Service, store: Store, old: Deployment | None) -> Change:

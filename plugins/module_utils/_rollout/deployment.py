@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from .._adoption import launch_line
-from .._engine import gate
+from .._engine import gate_flag
 from .._engine.flags import Flags
 from .._host import processes, sockets
 from .._systemd import control
@@ -29,7 +29,7 @@ class Deployment:
     observed: Service | None = None
 
     def runs_its_revision(self) -> bool:
-        running, _gate_port = gate.split(processes.command_line(self.status.main_pid))
+        running, _gate_port = gate_flag.split(processes.command_line(self.status.main_pid))
         # A launcher, or a script in the interpreter's place, changes the words up to the interpreter.
         command = self.slot.command(self.live)
         arguments = command[command.index(self.live.python) + 1 :]

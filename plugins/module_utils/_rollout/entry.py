@@ -11,8 +11,8 @@ from ansible.module_utils.basic import AnsibleModule
 from .._digest import digest
 from .._jobs import launch
 from .._jobs.report import Report
-from . import ledger
 from .discreet import require_root_and_systemd
+from .store import HANDOVER
 
 Settled = Callable[[dict[str, Any], Report], "dict[str, Any] | None"]
 
@@ -26,7 +26,7 @@ def answer(module: AnsibleModule, request: dict[str, Any], settled: Settled) -> 
 def _answer(request: dict[str, Any], settled: Settled, report: Report, check_mode: bool) -> dict[str, Any]:
     require_root_and_systemd()
     while not (earlier := launch.unfinished(uncollected=not check_mode)):
-        if not ledger.PATH.exists() and (result := settled(request, report)):
+        if not HANDOVER.exists() and (result := settled(request, report)):
             return result
         # Late, so that a run with nothing to do need not compile it.
         from . import worker

@@ -12,6 +12,7 @@ from .._errors import Failure, Refused
 from .._host import accounts, packages
 from .._jobs.report import Report
 from .._models import download
+from .._models.names import is_hub_id
 from .._runtime import build
 from . import defaults
 from .compare import Change, python_of, recipe_of
@@ -50,7 +51,7 @@ def hub_models(service: Service) -> list[tuple[str, str | None]]:
         (service.model, service.model_revision or args.get("revision")),
         (draft, args.get("speculative-draft-model-revision")),
     ]
-    return [(model, revision) for model, revision in both if download.is_hub_id(model)]
+    return [(model, revision) for model, revision in both if is_hub_id(model)]
 
 
 def snapshot(change: Change, model: str, revision: str | None) -> Path | None:

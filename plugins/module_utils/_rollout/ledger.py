@@ -6,15 +6,13 @@ from __future__ import annotations
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
-from .. import _files, _paths
+from .. import _files
 from .._engine.flags import Flags
 from .original_slot import slot_of
 from .revision import Revision
 from .service import Policy
 from .slots import Slot
-from .store import FORMAT
-
-PATH = _paths.STATE / "handover.json"
+from .store import FORMAT, HANDOVER
 
 
 @dataclass
@@ -54,7 +52,7 @@ class Ledger:
 
     @classmethod
     def load(cls) -> Ledger | None:
-        record = _files.read_record(PATH, FORMAT)
+        record = _files.read_record(HANDOVER, FORMAT)
         if record is None:
             return None
         for move in record["moves"]:
@@ -66,11 +64,11 @@ class Ledger:
         return self.boot == _boot()
 
     def reach(self, stage: str) -> None:
-        _files.write_record(PATH, FORMAT, {**asdict(self), "stage": stage, "boot": _boot()})
+        _files.write_record(HANDOVER, FORMAT, {**asdict(self), "stage": stage, "boot": _boot()})
         self.stage, self.boot = stage, _boot()
 
     def close(self) -> None:
-        _files.remove(PATH)
+        _files.remove(HANDOVER)
 
 
 def _boot() -> str:

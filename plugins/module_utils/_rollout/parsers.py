@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-3.0-or-later
-"""What `auto` stands for. A choice stays for as long as the model does."""
+"""What `auto` stands for."""
 
 from __future__ import annotations
 
@@ -8,17 +8,10 @@ from pathlib import Path
 from .._engine.flags import Grammar
 from .._jobs.report import Report
 from .._models.parsers import choose_parsers
+from .compare import kept_choices
 from .revision import Revision
 from .service import Service
 from .settings import PARSERS
-
-
-def kept_choices(service: Service, live: Revision | None) -> dict[str, str]:
-    same_model = live and (live.settings["--model-path"], live.settings.get("model_revision")) == (
-        service.model,
-        service.model_revision,
-    )
-    return live.chosen if live and same_model else {}
 
 
 def choose(service: Service, live: Revision | None, model: str, grammar: Grammar, report: Report) -> dict[str, str]:

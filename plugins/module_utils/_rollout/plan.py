@@ -4,27 +4,18 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 from .._errors import Refused, about
 from .._jobs.report import Report
 from .._systemd import control
 from . import compare, deployment, preflight, service
-from .compare import Change
+from .compare import Change, Plan
 from .deployment import Deployment
 from .service import Service
 from .store import Store
-
-
-@dataclass
-class Plan:
-    changes: list[Change]
-    deployed: dict[str, Deployment]
-
-    @property
-    def pending(self) -> list[Change]:
-        return [change for change in self.changes if change.action != "none"]
+from .summary import summarise
 
 
 def make(request: Mapping[str, Any], report: Report) -> Plan:
@@ -60,6 +51,14 @@ def make(request: Mapping[str, Any], report: Report) -> Plan:
             with about(change.name):
                 preflight.require_not_crashing(change)
     return Plan(changes, deployed)
+
+
+def if_settled(request: dict[str, Any], report: Report) -> dict[str, Any] | None:
+    """The result of a request that needs no work."""
+    compared = make(request, report)
+    if compared.pending or (request["operation"] == "verify" and compared.changes):
+        return None
+    return {**summarise(compared, set(), report), "changed": False}
 
 
 def _take_over(wanted: Service, stores: dict[str, Store], deployed: dict[str, Deployment]) -> Service:

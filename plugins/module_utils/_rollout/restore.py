@@ -6,7 +6,7 @@ from __future__ import annotations
 from contextlib import closing
 from dataclasses import replace
 
-from .._engine import gate
+from .._engine import gate_flag
 from .._errors import Failure
 from .._host import processes
 from .._jobs.report import Report
@@ -75,7 +75,7 @@ def restore(ledger: Ledger, report: Report, *, overlap: bool = True, stopped_at:
 
 def _may_be_at_its_gate(move: Move) -> bool:
     status = move.old_slot and control.status(move.old_slot.unit)
-    return bool(status and gate.split(processes.command_line(status.main_pid))[1] and not is_serving(status))
+    return bool(status and gate_flag.split(processes.command_line(status.main_pid))[1] and not is_serving(status))
 
 
 def _still_up(move: Move) -> bool:

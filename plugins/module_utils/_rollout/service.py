@@ -13,7 +13,7 @@ from typing import Any
 
 from .._checks.expectations import Expectations
 from .._errors import Refused
-from .._models.download import is_hub_id
+from .._models.names import is_hub_id
 from .._runtime.recipe import parse_version
 from .._secrets import is_secret_flag, secrets_in
 from .._systemd.syntax import require_passable

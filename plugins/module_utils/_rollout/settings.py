@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from .._engine import flags as engine_flags
-from .._engine import gate
+from .._engine import gate_flag
 from .._engine.flags import Flags, Grammar
 from .._errors import Refused
 from .._secrets import HIDDEN, is_secret_flag, is_secret_variable
@@ -18,7 +18,7 @@ Settings = dict[str, str]
 PARSERS = {"reasoning-parser": "reasoning_parser", "tool-call-parser": "tool_call_parser"}
 OPTION_OF_FLAG = {"model-path": "model", "host": "host", "port": "port", "api-key": "api_key", **PARSERS}
 _METRICS = "enable-metrics"
-_RESERVED = (gate.FLAG, "config", "help")
+_RESERVED = (gate_flag.FLAG, "config", "help")
 
 
 @dataclass(frozen=True)

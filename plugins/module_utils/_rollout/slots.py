@@ -7,6 +7,7 @@ One rename therefore switches both what the name means and what boots.
 
 from __future__ import annotations
 
+import ipaddress
 import json
 import os
 import re
@@ -79,6 +80,11 @@ class Slot:
             ["Service", "EnvironmentFile", str(self._env_file)],
             ["Service", "ExecStart", f"{syntax.command(self.command(revision))} \\\n    ${GATE_VARIABLE}"],
         ]
+        if not ipaddress.ip_address(revision.host).is_loopback:
+            # The gate listens for as long as the process that was started with it.
+            lift = f"[ ! -e {self.shield} ] || {{ /usr/sbin/nft delete table inet {self.shield.name}; "
+            lift += f"/bin/rm {self.shield}; }}"
+            own.append(["Service", "ExecStopPost", "-+" + syntax.command(["/bin/sh", "-c", lift])])
         install = [["Install", "Alias", self.alias], ["Install", "WantedBy", "multi-user.target"]]
         return _HEADER + syntax.unit([*own, *revision.directives, *install])
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
-from .._engine import gate
+from .._engine import gate_flag
 from .._engine.flags import Flags, Grammar, number
 from .._host.memory import GIB
 
@@ -23,7 +23,7 @@ def host_memory(ranks: int) -> int:
 
 
 def obstacle(flags: Flags, grammar: Grammar, gpu_free: Mapping[str, int], host_free: int) -> str | None:
-    if gate.FLAG not in grammar:
+    if gate_flag.FLAG not in grammar:
         return "this SGLang has no launch gate"
     clashing = [name for name in _EXCLUSIVE if name in flags] + [name for name in _SINGLE if number(flags, name, 1) > 1]
     if flags.get("disaggregation-mode", ["null"]) != ["null"]:

@@ -9,7 +9,7 @@ import time
 from collections.abc import Callable
 
 from .. import _files
-from .._engine import diagnosis
+from .._engine import diagnosis, gate_flag
 from .._engine import gate as gates
 from .._engine.client import Client
 from .._engine.flags import Flags
@@ -62,7 +62,7 @@ class Incoming:
             if self.gate.exposed:
                 _files.write(self.slot.shield, "")
                 gates.shield(self.slot.shield.name, self.gate.port)
-            flag = f"{GATE_VARIABLE}=--{gates.FLAG} {self.gate.port}"
+            flag = f"{GATE_VARIABLE}=--{gate_flag.FLAG} {self.gate.port}"
             directives.append(["Service", "Environment", syntax.quoted(flag)])
         self.slot.override(directives)
 
@@ -82,7 +82,7 @@ class Incoming:
 
     def open_gate(self) -> None:
         """Also the gate at which an interrupted restore may have left it."""
-        _command, port = gates.split(processes.command_line(self._process.pid))
+        _command, port = gate_flag.split(processes.command_line(self._process.pid))
         if gate := self.gate or (port and gates.Gate(self.revision.host, port)):
             # However long it has waited for us, it has not stalled.
             self.note_progress()

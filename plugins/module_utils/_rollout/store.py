@@ -14,6 +14,7 @@ from .revision import Revision
 
 FORMAT = 1
 SERVICES = _paths.STATE / "sglang"
+HANDOVER = _paths.STATE / "handover.json"
 REVISIONS_KEPT = 5
 _REJECTIONS_KEPT = 50
 

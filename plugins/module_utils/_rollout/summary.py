@@ -6,9 +6,8 @@ from __future__ import annotations
 from typing import Any
 
 from .._jobs.report import Report
-from . import plan, settings
-from .compare import Change
-from .plan import Plan
+from . import settings
+from .compare import Change, Plan
 
 _DONE = {
     "none": "unchanged",
@@ -30,14 +29,6 @@ def summarise(compared: Plan, done: set[str], report: Report) -> dict[str, Any]:
         "diff": [_diff(change) for change in compared.pending if change.action != "relink"],
         "msg": "\n".join(_sentence(service) for service in services),
     }
-
-
-def if_settled(request: dict[str, Any], report: Report) -> dict[str, Any] | None:
-    """The result of a request that needs no work."""
-    compared = plan.make(request, report)
-    if compared.pending or (request["operation"] == "verify" and compared.changes):
-        return None
-    return {**summarise(compared, set(), report), "changed": False}
 
 
 def _service(change: Change, done: bool, report: Report) -> dict[str, Any]:

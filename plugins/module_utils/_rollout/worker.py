@@ -11,7 +11,8 @@ from .._jobs.job import FORMAT, Job
 from .._jobs.report import Report
 from .._runtime.provide import provide
 from .._systemd import control
-from . import ledger, restore, transaction
+from . import restore, transaction
+from .store import HANDOVER
 
 
 def main(step: str, name: str) -> None:
@@ -21,7 +22,7 @@ def main(step: str, name: str) -> None:
     if record and step == "work":
         os.environ.update(record["environment"])
         job.finish(report.outcome_of(lambda: perform(record["request"], report)))
-        if not ledger.PATH.exists():
+        if not HANDOVER.exists():
             _files.remove(job.request)
         return
     # During a shutdown nothing can be started, and the last good revision is what boots.

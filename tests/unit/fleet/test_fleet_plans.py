@@ -36,7 +36,8 @@ def replicas(count):
     return {f"h{number}": [service()] for number in range(1, count + 1)}
 
 
-def finish(rollout, host, change, capacity=SKIPPED, leaving=SKIPPED, returning=SKIPPED):
+def finish(rollout, host, change, capacity=None, leaving=None, returning=None):
+    capacity, leaving, returning = (SKIPPED if step is None else step for step in (capacity, leaving, returning))
     state.record(rollout, host, ["api"], state.Wave.of(capacity, leaving, change, returning), undo=False)
     state.choose_reverts(rollout)
     return {row.host: row.outcome for row in rollout.rows}

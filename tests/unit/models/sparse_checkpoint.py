@@ -7,10 +7,10 @@ import os
 CONFIG = {"architectures": ["LlamaForCausalLM"], "num_hidden_layers": 61, "num_attention_heads": 64, "hidden_size": 64}
 
 
-def write_checkpoint(folder, shards, config=CONFIG, index=True):
+def write_checkpoint(folder, shards, config=None, index=True):
     """`shards` is a list of {tensor: bytes}. Returns the paths of the shards."""
     folder.mkdir(parents=True, exist_ok=True)
-    (folder / "config.json").write_text(json.dumps(config))
+    (folder / "config.json").write_text(json.dumps(CONFIG if config is None else config))
     paths, weight_map = [], {}
     for number, tensors in enumerate(shards, 1):
         path = folder / f"model-{number:05}-of-{len(shards):05}.safetensors"

@@ -4,12 +4,9 @@ from __future__ import annotations
 import pytest
 
 from lab.adoption import Takeover
-from lab.hosts import Host
 
 
 @pytest.fixture
-def takeover(tmp_path):
+def takeover(machine, tmp_path):
     """A fresh host with the stand-in engine in an environment of the operator's own."""
-    host = Host("takeover").create()
-    yield Takeover(host, tmp_path).with_stand_in()
-    host.remove()
+    return Takeover(machine.host, tmp_path).with_stand_in()

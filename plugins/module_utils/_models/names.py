@@ -1,0 +1,10 @@
+# SPDX-License-Identifier: GPL-3.0-or-later
+"""Telling a model's id from its path."""
+
+from __future__ import annotations
+
+import re
+
+
+def is_hub_id(model: str) -> bool:
+    return bool(re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", model, re.ASCII))
