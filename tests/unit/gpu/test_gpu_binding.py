@@ -1,0 +1,201 @@
+# SPDX-License-Identifier: GPL-3.0-or-later
+from __future__ import annotations
+
+import subprocess
+
+import pytest
+from ansible_collections.gpufleet.inference.plugins.module_utils._errors import Failure
+from ansible_collections.gpufleet.inference.plugins.module_utils._gpu import cmdline
+from ansible_collections.gpufleet.inference.plugins.module_utils._gpu.binding import converge
+from ansible_collections.gpufleet.inference.plugins.module_utils._gpu.plan import Request
+from fake_node import KERNEL, NODE_0, NODE_1, audio
+
+SPLIT = {"nvidia": {"numa_node": 0}, "vfio": {"numa_node": 1}}
+HOOK = "etc/initramfs-tools/hooks/gpufleet"
+DROP_IN = "etc/default/grub.d/zz-gpufleet.cfg"
+FOR_VFIO = [address for gpu in NODE_1 for address in (gpu, audio(gpu))]
+
+
+def bind(node, check=False, live=True, **options):
+    return converge(Request(**{**SPLIT, **options}), allow_live=live, check_mode=check, root=node.root)
+
+
+def undo(node):
+    return converge(None, allow_live=True, check_mode=False, root=node.root)
+
+
+def test_check_mode_then_the_split_then_nothing_then_the_undoing(node):
+    before = node.snapshot()
+    predicted = bind(node, check=True)
+    assert node.snapshot() == before
+    assert bind(node) == predicted
+    assert predicted["devices"] == {**dict.fromkeys(NODE_0, "nvidia"), **dict.fromkeys(FOR_VFIO, "vfio-pci")}
+    assert (predicted["changed"], predicted["reboot_required"]) == (True, False)
+    assert {address: node.driver(address) for address in predicted["devices"]} == predicted["devices"]
+
+    bound = node.snapshot()
+    assert not bind(node)["changed"]
+    assert node.snapshot() == bound
+
+    assert undo(node)["changed"]
+    assert [node.driver(address) for address in FOR_VFIO] == ["nvidia", "snd_hda_intel"] * 4
+    assert not [
+        path for path in node.root.rglob("*") if path.is_file() and "gpufleet" in str(path.relative_to(node.root))
+    ]
+    assert not undo(node)["changed"]
+
+
+def test_the_boot_script_pins_only_the_hardware_that_was_planned(node):
+    bind(node, live=False)
+    node.write(f"sys/bus/pci/devices/{NODE_1[0]}/vendor", "0x144d\n")
+    (node.root / "image/conf/conf.d").mkdir(parents=True)
+    subprocess.run([node.root / HOOK], env={"DESTDIR": node.root / "image"}, check=True)
+    script = node.read("image/conf/conf.d/gpufleet").replace('"/sys/', f'"{node.root}/sys/')
+    subprocess.run(["sh", "-c", script], check=True)
+    found = [node.read(f"sys/bus/pci/devices/{gpu}/driver_override").strip() for gpu in NODE_0 + NODE_1]
+    assert found == ["nvidia"] * 4 + ["(null)"] + ["vfio-pci"] * 3
+
+
+def test_a_card_that_goes_missing_from_the_options_keeps_its_binding(node):
+    devices = bind(node)["devices"]
+    result = bind(node, nvidia=None, vfio=[NODE_1[0]])
+    assert (result["changed"], result["devices"]) == (False, devices)
+
+
+def test_a_card_comes_back_whole(node):
+    bind(node)
+    bind(node, nvidia=["81:00"], vfio=None)
+    assert (node.driver(NODE_1[0]), node.driver(audio(NODE_1[0]))) == ("nvidia", "snd_hda_intel")
+    assert audio(NODE_1[0]) not in node.read(HOOK)
+
+
+DOUBTS = {
+    "is held by nvidia-persiste": lambda node: node.hold(NODE_1[0], "nvidia-persiste"),
+    "kernel module nvidia_modeset": lambda node: node.write("sys/module/nvidia/holders/nvidia_modeset", ""),
+    "is on nouveau": lambda node: node.bind(NODE_1[0], "nouveau"),
+    "is on xhci_hcd": lambda node: node.device("0000:82:00.0", "0c0330", "1b21:2142", 1, 4, "xhci_hcd"),
+    "shows the console": lambda node: node.write(f"sys/bus/pci/devices/{NODE_1[0]}/boot_vga", "1\n"),
+    "is given to container 200": lambda node: node.write("etc/pve/lxc/200.conf", "dev0: /dev/nvidia4\n"),
+}
+
+
+@pytest.mark.parametrize("reason", DOUBTS)
+def test_what_is_not_provably_idle_waits_for_a_reboot(node, reason):
+    DOUBTS[reason](node)
+    result = bind(node, allow_console=True)
+    assert result["reboot_required"]
+    assert reason in result["reboot_reasons"][0]
+    assert "vfio-pci" not in map(node.driver, FOR_VFIO)
+    assert f"{NODE_1[0]} 10de:2bb5 vfio-pci" in node.read(HOOK)
+    again = bind(node, allow_console=True)
+    assert (again["changed"], again["reboot_required"]) == (False, True)
+
+
+def test_a_card_opened_during_the_rebuild_is_not_unbound(node):
+    node.hold(NODE_1[0])
+    (node.root / "proc/4242").rename(node.root / "later")
+    node.program("update-initramfs", f"mv {node.root}/later {node.root}/proc/4242")
+    assert bind(node)["reboot_required"]
+    assert node.driver(NODE_1[0]) == "nvidia"
+
+
+def test_a_failed_rebuild_is_made_up_for(node):
+    node.program("update-initramfs", "echo no space left >&2; exit 1")
+    with pytest.raises(Failure, match="no space left"):
+        bind(node, live=False)
+    node.program("update-initramfs")
+    assert bind(node, live=False)["changed"]
+    assert node.commands() == ["update-initramfs -u -k all"] * 2
+
+
+def test_a_driver_built_only_for_the_coming_kernel_waits_for_it(node):
+    (node.root / "proc/driver/nvidia/version").unlink()
+    (node.root / f"lib/modules/{KERNEL}").rename(node.root / "lib/modules/6.17.2-1-pve")
+    node.write("boot/vmlinuz-6.17.2-1-pve", "")
+    node.bind(NODE_0[0], None)
+    assert "not for the running kernel" in bind(node)["reboot_reasons"][0]
+
+
+@pytest.mark.parametrize(
+    ("partition", "edited", "refresh"),
+    [
+        (None, DROP_IN, "update-grub"),
+        ("grub (versions: 6.14)", DROP_IN, "proxmox-boot-tool refresh"),
+        ("uefi (versions: 6.14), grub (versions: 6.14)", DROP_IN, "proxmox-boot-tool refresh"),
+        ("uefi (versions: 6.14)", "etc/kernel/cmdline", "proxmox-boot-tool refresh"),
+    ],
+)
+def test_kernel_parameters_for_each_boot_loader(node, partition, edited, refresh):
+    originals = {
+        "etc/kernel/cmdline": "root=ZFS=rpool quiet\nignored\n",
+        "etc/default/grub": node.read("etc/default/grub"),
+    }
+    node.write("etc/kernel/cmdline", originals["etc/kernel/cmdline"])
+    if partition:
+        node.boot_tool(partition)
+    result = bind(node, kernel_parameters=["quiet", "iommu=pt"])
+    assert result["kernel_parameters"] == ["iommu=pt"]
+    assert result["reboot_reasons"] == ["the kernel parameter iommu=pt is not active yet"]
+    assert "iommu=pt" in node.read(edited)
+    assert refresh in node.commands()
+    assert not bind(node, kernel_parameters=["quiet", "iommu=pt"])["changed"]
+    assert not bind(node)["changed"]
+    undo(node)
+    assert {path: node.read(path) for path in originals} == originals
+    assert not (node.root / DROP_IN).exists()
+    assert node.commands().count(refresh) == 2
+
+
+def test_an_intel_iommu_is_turned_on_before_any_group_is_trusted(bare_node):
+    bare_node.eight_cards(iommu=False)
+    bare_node.write("sys/firmware/acpi/tables/DMAR", "")
+    result = bind(bare_node)
+    assert (result["kernel_parameters"], result["reboot_required"]) == (["intel_iommu=on"], True)
+    assert "vfio-pci" not in bare_node.read(HOOK)
+    bare_node.eight_cards()
+    assert not bind(bare_node)["reboot_required"]
+    assert bare_node.driver(NODE_1[0]) == "vfio-pci"
+
+
+def test_identity_is_fine_without_snp_and_a_removed_iommu_pt_needs_only_a_reboot(node):
+    node.write("proc/cmdline", "iommu=pt")
+    node.write("sys/kernel/iommu_groups/0/type", "identity\n")
+    assert not bind(node)["reboot_required"]
+    assert "still has iommu=pt" in bind(node, sev_snp=True)["reboot_reasons"][0]
+
+
+def test_settings_that_do_not_conflict(node):
+    node.write("etc/modprobe.d/vfio.conf", "# options vfio-pci ids=10de:2bb5\noptions vfio-pci ids=15b3:101e\n")
+    node.write(f"etc/driverctl.d/pci-{NODE_1[0]}", "vfio-pci\n")
+    node.write("etc/pve/qemu-server/101.conf", "hostpci0: 81:00\n")
+    node.write("proc/cmdline", "pcie_acs_override=downstream")
+    node.hold(NODE_0[0])
+    assert "pcie_acs_override" in bind(node)["warnings"][0]
+    assert node.driver(NODE_1[0]) == "vfio-pci"
+
+
+def test_parameters_go_before_those_for_init():
+    line = 'root=x a="b c" -- single'
+    assert cmdline.split(cmdline.add(line, ["iommu=pt"])) == ["root=x", 'a="b c"', "iommu=pt"]
+    assert cmdline.remove(cmdline.add(line, ["iommu=pt"]), ["iommu=pt"]) == line
+
+
+def test_public_command_lines_are_read_and_survive_an_edit(samples):
+    lines = (samples / "proxmox/06-kernel-cmdlines.txt").read_text().splitlines()
+    parsed = [cmdline.split(line) for line in lines]
+    assert [cmdline.identity_request(words) for words in parsed] == ["iommu=pt"] * 4 + [None]
+    assert [cmdline.iommu_off_request(words) for words in parsed] == [None] * 4 + ["iommu=off"]
+    assert [len(cmdline.values(words, "vfio-pci.ids")) for words in parsed] == [0, 0, 2, 2, 0]
+    for line in lines:
+        edited = cmdline.add(line, ["iommu.strict=1"])
+        assert edited.split() == [*line.split(), "iommu.strict=1"]
+        assert cmdline.remove(edited, ["iommu.strict=1"]) == line
+
+
+def test_a_public_desktop_moves_four_functions_and_leaves_the_root_port(bare_node, samples):
+    for row in (samples / "proxmox/08-iommu-groups-desktop.txt").read_text().splitlines()[1:]:
+        group, address, pci_class, pci_id = row.split()[1:5]
+        bare_node.device(address, f"{pci_class}00", pci_id, 0, group, None)
+    bind(bare_node, nvidia=None, vfio={"numa_node": 0})
+    addresses = sorted(path.name for path in (bare_node.root / "sys/bus/pci/devices").iterdir())
+    assert [bare_node.driver(address) for address in addresses] == [None] * 3 + ["vfio-pci"] * 4
