@@ -5,4 +5,4 @@
 - name: Roll out the services
   ansible.builtin.import_playbook: rollout.yml
   # Check mode cannot reach a container that it has not created or started.
-  when: gpu_container_result.running | default(true)
+  when: groups.gpu_containers_not_running is undefined

@@ -1,0 +1,3 @@
+---
+- name: Split the guest's GPUs
+  ansible.builtin.import_playbook: gpufleet.inference.provision

@@ -1,0 +1,3 @@
+---
+- name: Go from the bare guest to a serving container
+  ansible.builtin.import_playbook: gpufleet.inference.site

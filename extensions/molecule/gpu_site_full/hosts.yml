@@ -1,0 +1,23 @@
+---
+# The NVIDIA driver keeps the later four cards, so their minors are 4-7 until a reboot and 0-3 after it.
+gpu_hosts:
+  hosts:
+    pve1:
+      gpu_host_nvidia: "{{ guest_node_1 }}"
+      gpu_host_vfio: "{{ guest_node_0 }}"
+sglang_servers:
+  hosts:
+    llm1:
+      ansible_host: 10.78.0.20
+      gpu_container_node: pve1
+      gpu_container_vmid: 200
+      gpu_container_gpus: "{{ guest_node_1 }}"
+      gpu_container_network: ip=10.78.0.20/24
+      gpu_container_mounts: [{source: /models, path: /models}]
+      gpu_container_known_hosts: "{{ guest_state }}/known_hosts"
+      sglang_services:
+        - name: api
+          model: /models/tiny
+          python: /models/engine/bin/python3
+          reasoning_parser: none
+          tool_call_parser: none

@@ -1,0 +1,36 @@
+---
+- name: Put the stand-in engine and a model folder on the node
+  hosts: gpu_hosts
+  gather_facts: false
+  vars:
+    share: "{{ guest_state }}/../lab/share"
+  tasks:
+    - name: Copy the engine's wheel
+      ansible.builtin.copy:
+        src: "{{ share }}/stand-in/wheels/sglang-99.0.1-py3-none-any.whl"
+        dest: /root/engine.whl
+        mode: "0644"
+
+    - name: Make the engine's environment and the model
+      ansible.builtin.shell: |
+        set -e
+        python3 -m venv --without-pip /models/engine
+        python3 -m zipfile -e /root/engine.whl /models/engine/lib/python3*/site-packages
+        mkdir /models/tiny
+        echo '{"model_type": "llama"}' >/models/tiny/config.json
+        head -c 1024 /dev/zero >/models/tiny/model.safetensors
+      changed_when: true
+
+    - name: Preview the whole run on the bare guest
+      ansible.builtin.command:
+        argv: [ansible-playbook, gpufleet.inference.site, --check, --diff, -i, "{{ guest_inventory }}", -i, "{{ playbook_dir }}/hosts.yml"]
+      vars:
+        guest_inventory: "{{ lookup('ansible.builtin.env', 'GPUFLEET_LAB') }}/../guest/molecule/connection.yml"
+      delegate_to: localhost
+      changed_when: false
+
+    - name: See that the preview wrote nothing
+      ansible.builtin.command: find /etc /usr/local /var/lib -newer /models/tiny/model.safetensors -path '*gpufleet*'
+      register: written
+      changed_when: false
+      failed_when: written.stdout != ''

@@ -1,0 +1,121 @@
+# SPDX-License-Identifier: GPL-3.0-or-later
+"""One node's life after `site`, in order: serving, a reboot, a wrong card, a restart, and the undoing."""
+
+from __future__ import annotations
+
+import re
+from pathlib import Path
+
+import pytest
+
+from guest.machine import NODE_0_GPUS, NODE_1_GPUS, SECOND_FUNCTIONS
+from guest.node import Node
+
+CONFIG = "/etc/pve/lxc/200.conf"
+ASK = """
+import json, time, urllib.request
+body = json.dumps({"model": "api", "messages": [{"role": "user", "content": "Hello"}]}).encode()
+url = "http://127.0.0.1:30000/v1/chat/completions"
+request = urllib.request.Request(url, body, {"Content-Type": "application/json"})
+for attempt in range(300):
+    try:
+        print(json.load(urllib.request.urlopen(request))["choices"][0]["message"]["content"])
+        break
+    except OSError:
+        time.sleep(1)
+"""
+
+
+@pytest.fixture(scope="module")
+def node():
+    return Node(Path(__file__).parents[1] / "hosts.yml")
+
+
+def inside(node, script):
+    return node.shell("pct exec 200 --keep-env 0 -- /bin/sh -ec %s", f"PATH=/usr/local/bin:/usr/bin; {script}")
+
+
+def answer(node):
+    return node.shell("pct exec 200 --keep-env 0 -- /usr/bin/python3 -c %s", ASK)
+
+
+def assert_has_only_its_own_gpus(node, minors):
+    assert inside(node, "cd /dev; echo nvidia[0-9]*").split() == [f"nvidia{minor}" for minor in minors]
+    as_service = "setpriv --reuid=sglang-api --regid=sglang-api --clear-groups"
+    reachable = inside(node, f"{as_service} nvidia-smi --query-gpu=pci.bus_id")
+    assert reachable.split() == [f"0000{address}" for address in NODE_1_GPUS]
+    assert inside(node, "mknod /root/other c 195 9 2>&1 || true").endswith("Operation not permitted")
+
+
+def test_the_container_serves_on_its_own_gpus(node):
+    assert answer(node)
+    assert_has_only_its_own_gpus(node, [4, 5, 6, 7])
+
+
+def test_it_has_the_nodes_libraries_and_its_numa_node(node):
+    assert inside(node, """python3 -c 'import ctypes; print(ctypes.CDLL("libcuda.so.1").cuInit(0))'""") == "0"
+    assert "Read-only" in inside(node, "touch /opt/nvidia-driver/x 2>&1 || true")
+    assert re.findall(r"_list:\s+(\S+)", inside(node, "cat /proc/1/status")) == ["1", "1"]
+    assert re.search(r"locked memory\s+unlimited\s+unlimited", inside(node, "cat /proc/1/limits"))
+    assert inside(node, "cat /proc/1/uid_map").split() == ["0", "100000", "65536"]
+
+
+def test_a_reboot_keeps_the_bindings_and_the_container_follows_its_cards(node):
+    boot = node.boot_id()
+    run = node.play(
+        "provision", "--limit=pve1", gpu_host_kernel_parameters=["iommu.strict=1"], gpu_host_allow_reboot=True
+    )
+    assert run.returncode == 0
+    assert node.boot_id() != boot
+    node.shell("systemctl start pve-guests")
+    assert {"iommu.strict=1", "mitigations=off"} <= set(node.shell("cat /proc/cmdline").split())
+    assert node.drivers([*NODE_0_GPUS, SECOND_FUNCTIONS[0]]) == {"vfio-pci"}
+    assert node.viable(NODE_0_GPUS) == NODE_0_GPUS
+    assert node.claimed_by_nvidia() == NODE_1_GPUS
+    assert answer(node)
+    assert_has_only_its_own_gpus(node, [0, 1, 2, 3])
+
+
+def test_a_serving_container_restarts_only_with_consent_and_is_then_verified(node):
+    change = {"gpu_container_mounts": [{"source": "/models", "path": "/models", "read_only": False}]}
+    before = node.snapshot()
+    refused = node.play("provision", "--limit=llm1", **change)
+    assert refused.returncode != 0
+    assert "is serving: sglang-api" in refused.stdout
+    assert node.snapshot() == before
+
+    mac = node.shell(f"grep ^net0 {CONFIG}")
+    restarted = node.play("provision", "--limit=llm1", gpu_container_allow_restart=True, **change)
+    assert restarted.returncode == 0
+    assert "restarted to take up mp1" in restarted.stdout
+    assert "transaction to verify" in restarted.stdout
+    assert node.shell(f"grep ^net0 {CONFIG}") == mac
+    assert " /models rw," in inside(node, "cat /proc/1/mountinfo")
+
+
+def test_the_container_does_not_start_once_its_node_leads_to_another_card(node):
+    node.shell("pct shutdown 200")
+    # The two cards trade places at the lowest free minor: the container's node now leads to one that is not its own.
+    node.shell(f"""set -e; cd /sys/bus/pci
+        echo {NODE_1_GPUS[0]} >drivers/nvidia/unbind
+        echo {NODE_0_GPUS[1]} >drivers/vfio-pci/unbind
+        echo nvidia >devices/{NODE_0_GPUS[1]}/driver_override
+        echo {NODE_0_GPUS[1]} >drivers_probe
+        echo {NODE_1_GPUS[0]} >drivers_probe""")
+    assert node.infra.run("pct start 200").failed
+    assert "devN keys do not match" in node.shell("cat /var/lib/lxc/200/start.log")
+
+    node.shell("systemctl restart gpufleet-gpus && pct start 200")
+    assert_has_only_its_own_gpus(node, [1, 2, 3, 4])
+
+
+def test_absent_undoes_it_for_good(node):
+    node.shell("pct shutdown 200 && pct set 200 --onboot 0")
+    run = node.play("provision", "--limit=pve1", gpu_host_state="absent", gpu_host_allow_reboot=True)
+    assert run.returncode == 0
+    assert node.claimed_by_nvidia() == NODE_0_GPUS + NODE_1_GPUS
+    assert node.drivers(list(SECOND_FUNCTIONS.values())) == {"virtio-pci"}
+    assert "iommu.strict" not in node.shell("cat /proc/cmdline")
+    assert set(node.shell("cat /sys/bus/pci/devices/*/driver_override").split()) == {"(null)"}
+    assert node.shell("find /etc/initramfs-tools /etc/default /etc/modules-load.d -name '*gpufleet*'") == ""
+    assert "gpufleet-gpus.service stays for" in run.stdout
