@@ -48,6 +48,7 @@ test-unit: $(VENV)/installed ## Unit tests; needs no root
 	pytest -q -o cache_dir=build/cache/pytest
 
 scenarios: fixtures ## Molecule alone; choose with SCENARIOS="rollout stand_in"
+	$(if $(filter gpu_%,$(SCENARIOS)),tests/guest/guest build)
 	@set -e; for name in $(SCENARIOS); do $(LAB) run molecule test --scenario-name $$name; done
 
 lint: $(VENV)/installed ## ruff, mypy and ansible-lint
@@ -68,6 +69,7 @@ bench: fixtures ## Measure against a conventional playbook; choose with BENCH="n
 	$(LAB) run python -m bench $(BENCH)
 
 clean: ## Stop the lab and remove all that the other targets made
+	if [ -d build/guest ]; then tests/guest/guest destroy; fi
 	if [ -d build/lab ]; then $(LAB) destroy; fi
 	rm -rf build .ansible .hypothesis .*_cache tests/output
 	find . -name __pycache__ -prune -exec rm -rf {} +

@@ -1,5 +1,4 @@
 ---
-# The NVIDIA driver keeps the later four cards, so their minors are 4-7 until a reboot and 0-3 after it.
 gpu_hosts:
   hosts:
     pve1:

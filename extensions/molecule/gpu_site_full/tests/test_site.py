@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-3.0-or-later
-"""One node's life after `site`, in order: serving, a reboot, a wrong card, a restart, and the undoing."""
+"""One node's life after `site`, in order: serving, a wrong card, a reboot, a restart, and the undoing."""
 
 from __future__ import annotations
 
@@ -49,7 +49,7 @@ def assert_has_only_its_own_gpus(node, minors):
 
 def test_the_container_serves_on_its_own_gpus(node):
     assert answer(node)
-    assert_has_only_its_own_gpus(node, [4, 5, 6, 7])
+    assert_has_only_its_own_gpus(node, [0, 1, 2, 3])
 
 
 def test_it_has_the_nodes_libraries_and_its_numa_node(node):
@@ -58,6 +58,22 @@ def test_it_has_the_nodes_libraries_and_its_numa_node(node):
     assert re.findall(r"_list:\s+(\S+)", inside(node, "cat /proc/1/status")) == ["1", "1"]
     assert re.search(r"locked memory\s+unlimited\s+unlimited", inside(node, "cat /proc/1/limits"))
     assert inside(node, "cat /proc/1/uid_map").split() == ["0", "100000", "65536"]
+
+
+def test_the_container_does_not_start_once_its_node_leads_to_another_card(node):
+    node.shell("pct shutdown 200")
+    # The two cards trade places at the lowest free minor: the container's node now leads to one that is not its own.
+    node.shell(f"""set -e; cd /sys/bus/pci
+        echo {NODE_1_GPUS[0]} >drivers/nvidia/unbind
+        echo {NODE_0_GPUS[1]} >drivers/vfio-pci/unbind
+        echo nvidia >devices/{NODE_0_GPUS[1]}/driver_override
+        echo {NODE_0_GPUS[1]} >drivers_probe
+        echo {NODE_1_GPUS[0]} >drivers_probe""")
+    assert node.infra.run("pct start 200").failed
+    assert "devN keys do not match" in node.shell("cat /var/lib/lxc/200/start.log")
+
+    node.shell("systemctl restart gpufleet-gpus && pct start 200")
+    assert_has_only_its_own_gpus(node, [1, 2, 3, 4])
 
 
 def test_a_reboot_keeps_the_bindings_and_the_container_follows_its_cards(node):
@@ -91,22 +107,6 @@ def test_a_serving_container_restarts_only_with_consent_and_is_then_verified(nod
     assert "transaction to verify" in restarted.stdout
     assert node.shell(f"grep ^net0 {CONFIG}") == mac
     assert " /models rw," in inside(node, "cat /proc/1/mountinfo")
-
-
-def test_the_container_does_not_start_once_its_node_leads_to_another_card(node):
-    node.shell("pct shutdown 200")
-    # The two cards trade places at the lowest free minor: the container's node now leads to one that is not its own.
-    node.shell(f"""set -e; cd /sys/bus/pci
-        echo {NODE_1_GPUS[0]} >drivers/nvidia/unbind
-        echo {NODE_0_GPUS[1]} >drivers/vfio-pci/unbind
-        echo nvidia >devices/{NODE_0_GPUS[1]}/driver_override
-        echo {NODE_0_GPUS[1]} >drivers_probe
-        echo {NODE_1_GPUS[0]} >drivers_probe""")
-    assert node.infra.run("pct start 200").failed
-    assert "devN keys do not match" in node.shell("cat /var/lib/lxc/200/start.log")
-
-    node.shell("systemctl restart gpufleet-gpus && pct start 200")
-    assert_has_only_its_own_gpus(node, [1, 2, 3, 4])
 
 
 def test_absent_undoes_it_for_good(node):

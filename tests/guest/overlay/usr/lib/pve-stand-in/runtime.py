@@ -49,6 +49,8 @@ def _lxc_keys(settings):
     }.items()
     for name in ("common", "userns"):
         yield "lxc.include", f"/usr/share/lxc/config/{name}.conf"
+    # As in Proxmox, an unprivileged container is confined by having no other nodes and no way to make them.
+    yield "lxc.cgroup2.devices.allow", "a"
     yield "lxc.mount.auto", "sys:mixed"
     yield "lxc.tty.max", 0
     for kind in "ug":
