@@ -7,17 +7,22 @@ import time
 from collections.abc import Sequence
 from contextlib import closing, suppress
 from dataclasses import replace
+from pathlib import Path
 
 from .._errors import Failure, Refused
 from .._jobs.report import Report
+from .._systemd import control
 from . import commit, restore, verification
 from .compare import Change
 from .drain import Outgoing
 from .ledger import Ledger, Move
+from .original_slot import ORIGINAL
 from .preparation import Preparation
 from .start import Incoming, ServerFailure
 from .store import REVISIONS_KEPT, Store
 from .swap import Swap
+
+_RENAMING = "systemd can move a unit's name to or from a hand-written unit only while neither runs"
 
 
 def hand_over(changes: Sequence[Change], preparations: Sequence[Preparation], report: Report) -> None:
@@ -34,9 +39,11 @@ def hand_over(changes: Sequence[Change], preparations: Sequence[Preparation], re
     try:
         with closing(swap):
             _install(changes, ledger, report)
+            swap.plain |= {move.name: _RENAMING for move in ledger.moves if ORIGINAL in (move.old, move.new)}
             _get_ready(swap, preparations, report)
             ledger.reach("swapping")
             swap.stop_old()
+            _claim_names(ledger)
             swap.start_new()
             _verify(changes, swap, report)
         ledger.reach("committing")
@@ -55,34 +62,63 @@ def _move(change: Change) -> Move:
     if going_back:
         history = history[:-1]
     elif change.revision and change.revision.number not in history:
-        history = [*history, change.revision.number][-REVISIONS_KEPT:]
+        lasting = history[:-1] if change.live and change.live.trial else history
+        history = [*lasting, change.revision.number][-(REVISIONS_KEPT + change.revision.trial) :]
     if change.revision:
         change.revision.key_names = sorted(change.keys)
     return Move(
         name=change.name,
         action=change.action,
-        old=change.store.slot,
+        old=change.old.slot.letter if change.old else None,
+        new=ORIGINAL
+        if change.revision and change.revision.original
+        else change.old.slot.other.letter
+        if change.old
+        else "a",
+        adopted=change.store.adopted,
         was_up=bool(change.old and change.old.status.up),
         old_pid=change.old.status.main_pid if change.old else 0,
         revision=change.revision,
         keys=change.keys,
         history=history,
-        abandons=change.live.identity if change.live and going_back else None,
+        abandons=change.live.identity if change.live and going_back and not change.live.trial else None,
         policy=replace(policy, expect=change.revision.expect) if going_back and change.revision else policy,
     )
 
 
 def _install(changes: Sequence[Change], ledger: Ledger, report: Report) -> None:
     for change, move in zip(changes, ledger.moves, strict=True):
-        if move.revision:
-            if change.old:
-                edited = [path for path in change.old.hand_edits() if path in change.old.slot.files()]
-                commit.keep_copies(edited, change.name, report)
-            # Those that would reach the new unit before it is verified.
-            reaching = f"{move.new_slot.unit}.d" if change.old else ""
-            stale = [path for path in move.new_slot.drop_ins() if path.parent.name.endswith(reaching)]
-            commit.set_aside(stale, change.name, report)
-            move.new_slot.install(move.revision, move.keys)
+        if change.old and change.old.observed:
+            # From here on a recovery must be able to tell what ran.
+            change.store.keys.update(change.old.keys)
+            change.old.slot.write_keys(replace(change.old.live, user="root"), change.old.keys)
+            change.store.put(change.old.live)
+            change.store.save()
+        if not move.revision:
+            continue
+        if change.old:
+            slot = change.old.slot
+            edited = (
+                [slot.path]
+                if change.old.observed
+                else [path for path in change.old.hand_edits() if path in slot.files()]
+            )
+            commit.keep_copies(filter(Path.exists, edited), change.name, report)
+        # Those that would reach the new unit before it is verified.
+        reaching = [path for path in move.new_slot.drop_ins() if path.parent.name == f"{move.new_slot.unit}.d"]
+        commit.set_aside(reaching, change.name, report)
+        move.new_slot.install(move.revision, move.keys)
+
+
+def _claim_names(ledger: Ledger) -> None:
+    newcomers = [move for move in ledger.moves if move.revision and move.old in (None, ORIGINAL)]
+    for move in newcomers:
+        if move.old_slot:
+            commit.retire([move.old_slot])
+            move.old_slot.end_override()
+        move.new_slot.claim_names()
+    if newcomers:
+        control.systemctl("daemon-reload")
 
 
 def _get_ready(swap: Swap, preparations: Sequence[Preparation], report: Report) -> None:

@@ -92,6 +92,12 @@ class _Transaction:
         return preparations
 
     def _apply(self, preparations: list[Preparation]) -> None:
+        for change in self._plan.pending:
+            if change.revision and change.action != "rollback":
+                is_variant = change.live is not None and (
+                    change.live.trial or change.revision.number != change.live.number
+                )
+                change.revision.trial = is_variant and self._request["operation"] == "try"
         moving = {change.name: change for change in self._plan.pending if change.action != "relink"}
         wanted = {name: preflight.wanted_claim(change) if change.starts else None for name, change in moving.items()}
         for group in clashes.groups(wanted, preflight.claims_now(self._plan.deployed)):
@@ -115,10 +121,10 @@ class _Transaction:
         if not old or old.status.state != "active":
             return "it is not running"
         self._report.enter(change.name, "verify", f"checking revision {old.live.number}")
-        client = Client(old.live.url, next(iter(old.slot.keys().get("api-key", ())), None), validate_certs=False)
+        client = Client(old.live.url, next(iter(old.keys.get("api-key", ())), None), validate_certs=False)
         alive = Process(old.status.main_pid).alive
         failures = verification.verify(client, old.live, None, change.service.policy, alive, self._report)
-        if not self._check_mode:
+        if not self._check_mode and not old.observed:
             # A fault recorded now is not held against the next change, unless that change touches it.
             old.store.put(old.live)
         return failures
