@@ -113,7 +113,7 @@ def test_library_against_module_version(node, monkeypatch, library, differs):
     node.link("libcuda.so.1", library)
     listing = f"1 libs found\n\tlibcuda.so.1 (libc6,x86-64) => {node.root}/libcuda.so.1\n"
     answer = subprocess.CompletedProcess([], 0, listing)
-    monkeypatch.setattr(f"{driver_mismatch.__module__}.run", lambda *_, **__: answer)
+    monkeypatch.setattr(f"{driver_mismatch.__module__}.run", lambda argv, check: answer)
     assert bool(driver_mismatch(node.root)) == differs
 
 

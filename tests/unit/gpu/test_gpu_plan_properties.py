@@ -55,7 +55,7 @@ def applied(host, plan):
 @given(machines(), st.data())
 def test_no_accepted_plan_splits_a_group_or_a_card(host, data):
     record = Record()
-    for _ in range(3):
+    for _round in range(3):
         request = draw_request(data, host)
         try:
             plan = plan_binding(host, request, record)

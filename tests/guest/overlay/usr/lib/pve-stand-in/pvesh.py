@@ -1,4 +1,3 @@
-#!/usr/bin/env python3
 # SPDX-License-Identifier: GPL-3.0-or-later
 """A stand-in for the parts of Proxmox's pvesh that the collection and the boot use."""
 
