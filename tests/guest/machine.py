@@ -54,7 +54,8 @@ def up() -> None:
     (STATE / "known_hosts").unlink(missing_ok=True)
     subprocess.run(_qemu_command(port), cwd=STATE, check=True)
     deadline = time.monotonic() + _BOOT_TIMEOUT
-    while subprocess.run(ssh_command("true"), capture_output=True, check=False).returncode:
+    knock = ["ssh", "-F", str(SSH_CONFIG), "-o", "ConnectTimeout=10", "pve1", "true"]
+    while subprocess.run(knock, capture_output=True, check=False).returncode:
         if time.monotonic() > deadline:
             raise SystemExit(f"The guest did not boot; see {STATE / 'console.log'}")
         time.sleep(1)
@@ -117,7 +118,7 @@ Host *
     IdentitiesOnly yes
     BatchMode yes
     KexAlgorithms curve25519-sha256
-    ConnectTimeout 10
+    ConnectTimeout 120
     LogLevel ERROR
 """
 

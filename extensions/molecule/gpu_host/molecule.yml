@@ -17,5 +17,5 @@ scenario:
 verifier:
   name: testinfra
   options:
-    durations: 10
+    durations: "10"
     v: true

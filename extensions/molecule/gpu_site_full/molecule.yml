@@ -17,7 +17,7 @@ scenario:
 verifier:
   name: testinfra
   options:
-    durations: 10
+    durations: "10"
     v: true
     # Each test goes on from the state that the one before it left.
     x: true
