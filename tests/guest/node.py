@@ -54,7 +54,8 @@ class Node:
         return self.shell("cat /proc/sys/kernel/random/boot_id")
 
     def module(self, name: str, **options: Any) -> dict[str, Any]:
-        output = self._ansible("ansible", "pve1", "-m", f"gpufleet.inference.{name}", "-a", json.dumps(options)).stdout
+        arguments = ["-a", json.dumps(options)] if options else []
+        output = self._ansible("ansible", "pve1", "-m", f"gpufleet.inference.{name}", *arguments).stdout
         return json.JSONDecoder().raw_decode(output, re.search(r"pve1 \| \S+ => ", output).end())[0]
 
     def play(self, playbook: str, *options: str, **variables: Any) -> subprocess.CompletedProcess[str]:
