@@ -69,7 +69,7 @@ def test_the_container_does_not_start_once_its_node_leads_to_another_card(node):
         echo nvidia >devices/{NODE_0_GPUS[1]}/driver_override
         echo {NODE_0_GPUS[1]} >drivers_probe
         echo {NODE_1_GPUS[0]} >drivers_probe""")
-    assert node.infra.run("pct start 200").failed
+    assert "startup for container '200' failed" in node.shell("! pct start 200 2>&1")
     assert "devN keys do not match" in node.shell("cat /var/lib/lxc/200/start.log")
 
     node.shell("systemctl restart gpufleet-gpus && pct start 200")
