@@ -22,13 +22,15 @@ _HEADER = "# Managed by gpufleet.inference.gpu_binding; state=absent removes it.
 _HOOK_TEXT = """\
 #!/bin/sh
 {header}\
-# /init reads conf.d before it starts udev or loads a module, so no driver can get to a card first.
+# /init reads conf.d before it starts udev or loads a module, so no module can get to a card first.
 [ "$1" = prereqs ] && exit 0
 cat >"$DESTDIR/conf/conf.d/gpufleet" <<'END'
 gpufleet_pin() (
     cd "/sys/bus/pci/devices/$1" && read -r vendor <vendor && read -r device <device &&
-        [ "${{vendor#0x}}:${{device#0x}}" = "$2" ] && echo "$3" >driver_override ||
-        echo "gpufleet: found no $2 at $1" >&2
+        [ "${{vendor#0x}}:${{device#0x}}" = "$2" ] || {{ echo "gpufleet: found no $2 at $1" >&2; exit 0; }}
+    echo "$3" >driver_override
+    # A driver built into the kernel, as for a card's USB function, is there already. Nothing uses it yet.
+    [ ! -e driver ] || echo "$1" >driver/unbind
 )
 {pins}\
 END

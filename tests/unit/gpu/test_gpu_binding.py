@@ -45,15 +45,21 @@ def test_check_mode_then_the_split_then_nothing_then_the_undoing(node):
     assert not undo(node)["changed"]
 
 
-def test_the_boot_script_pins_only_the_hardware_that_was_planned(node):
+def test_the_boot_script_pins_only_planned_hardware_and_takes_it_from_built_in_drivers(node):
     bind(node, live=False)
     node.write(f"sys/bus/pci/devices/{NODE_1[0]}/vendor", "0x144d\n")
+    built_in = f"sys/bus/pci/devices/{audio(NODE_1[1])}/driver"
+    node.write("sys/bus/pci/drivers/snd_hda_intel/unbind", "")
+    for address in (*NODE_0, *FOR_VFIO):
+        node.bind(address, None)
+    node.link(built_in, "../../drivers/snd_hda_intel")
     (node.root / "image/conf/conf.d").mkdir(parents=True)
     subprocess.run([node.root / HOOK], env={"DESTDIR": node.root / "image"}, check=True)
     script = node.read("image/conf/conf.d/gpufleet").replace('"/sys/', f'"{node.root}/sys/')
     subprocess.run(["sh", "-c", script], check=True)
     found = [node.read(f"sys/bus/pci/devices/{gpu}/driver_override").strip() for gpu in NODE_0 + NODE_1]
     assert found == ["nvidia"] * 4 + ["(null)"] + ["vfio-pci"] * 3
+    assert node.read(f"{built_in}/unbind") == f"{audio(NODE_1[1])}\n"
 
 
 def test_a_card_that_goes_missing_from_the_options_keeps_its_binding(node):
