@@ -51,7 +51,6 @@ def _bootstrap(suite: str, root: Path) -> None:
         f"--include={_PACKAGES}",
         suite,
         root,
-        f"deb http://deb.debian.org/debian {suite} main",
     )
 
 

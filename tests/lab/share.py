@@ -5,7 +5,11 @@ from __future__ import annotations
 
 import hashlib
 import platform
+import re
 import shutil
+import sys
+import tempfile
+import zipfile
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -15,7 +19,6 @@ from .processes import LabError, run
 
 WHEELS = SHARE / "wheels"
 MODELS = SHARE / "models"
-_TORCH_CPU_INDEX = "https://download.pytorch.org/whl/cpu"
 _PYTHON, _GLIBC_MINOR = "3.11", 36  # Debian 12's
 _GATEWAY = "smg==1.13.0"
 _PARALLEL_DOWNLOADS = 4
@@ -69,7 +72,19 @@ def _download_cpu_torch(requirement: str) -> None:
     try:
         _pip_download(["--no-index", f"{requirement}+cpu"])
     except LabError:
-        _pip_download(["--index-url", _TORCH_CPU_INDEX, f"{requirement}+cpu"])
+        install_as_wheel(["--torch-backend=cpu", requirement])
+
+
+def install_as_wheel(arguments: list[str], folder: Path = WHEELS) -> None:
+    """uv knows where PyTorch keeps its CPU builds, but can only install, not download."""
+    with tempfile.TemporaryDirectory(dir=STATE) as tree:
+        target = ["--no-deps", "--no-cache", f"--python-version={_PYTHON}", f"--target={tree}"]
+        run(BUILD / "uv/bin/uv", "pip", "install", f"--python={sys.executable}", *target, *arguments)
+        (record,) = Path(tree).glob("*.dist-info")
+        tag = re.findall(r"^Tag: (.+)$", (record / "WHEEL").read_text(), re.MULTILINE)[-1]
+        with zipfile.ZipFile(folder / f"{record.stem}-{tag}.whl", "w", strict_timestamps=False) as wheel:
+            for path in Path(tree).glob("[!.]*/**/*"):
+                wheel.write(path, path.relative_to(tree))
 
 
 def _pip_download(arguments: list[str], folder: Path = WHEELS, dependencies: bool = False) -> None:
