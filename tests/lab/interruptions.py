@@ -128,7 +128,7 @@ def _leftovers(machine: Machine, service: Service) -> list[str]:
         "find /run/systemd/system -name 'sglang-*'",
         "find /var/lib/gpufleet /run/gpufleet -name handover.json -o -name request.json -o -name code.zip",
         "find /tmp /var/tmp /root/.ansible/tmp -mindepth 1 -maxdepth 1 ! -name 'systemd-private-*' ! -name '.*-unix'",
-        "for runtime in /opt/gpufleet/runtimes/99*; do test -e $runtime/gpufleet.json || echo $runtime; done",
+        "for runtime in /opt/gpufleet/runtimes/99*; do test -e $runtime/built-for-*.json || echo $runtime; done",
     ]
     # A gate listens for as long as its server runs, so that one keeps its shield.
     shields = machine.host.shell("nft list tables").splitlines()

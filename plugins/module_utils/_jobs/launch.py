@@ -20,6 +20,15 @@ from . import job as jobs
 from .job import Job
 
 _JOBS_KEPT = 10
+# After work that has ended in good order, the recovery step need not compile anything.
+_MAIN = """\
+import os, sys
+if os.path.exists({request!r}):
+    from {entry} import main
+    main(*sys.argv[1:])
+else:
+    os.remove(sys.argv[0])
+"""
 
 
 def unfinished(*, uncollected: bool) -> Job | None:
@@ -58,7 +67,7 @@ def _start(entry: str, request: dict[str, Any]) -> Job:
         # Ansible's own archive of this module holds all the code, and none of the arguments.
         shutil.copyfile(sys.modules[__name__].__spec__.loader.archive, job.code)  # type: ignore[union-attr]
         with zipfile.ZipFile(job.code, "a") as archive:
-            archive.writestr("__main__.py", f"import sys\nfrom {entry} import main\nmain(*sys.argv[1:])\n")
+            archive.writestr("__main__.py", _MAIN.format(entry=entry, request=str(job.request)))
         # Plain words only: systemd 252 garbles a transient unit's semicolons when it reloads.
         python = [sys.executable, "-I", str(job.code)]
         recover = " ".join(map(syntax.quoted, [*python, "recover", job.name]))

@@ -18,15 +18,14 @@ from .store import HANDOVER
 def main(step: str, name: str) -> None:
     job = Job(name)
     report = Report(job.events)
-    record = _files.read_record(job.request, FORMAT)
-    if record and step == "work":
+    if step == "work" and (record := _files.read_record(job.request, FORMAT)):
         os.environ.update(record["environment"])
         job.finish(report.outcome_of(lambda: perform(record["request"], report)))
         if not HANDOVER.exists():
             _files.remove(job.request)
         return
     # During a shutdown nothing can be started, and the last good revision is what boots.
-    if record and control.systemctl("is-system-running", check=False).strip() != "stopping":
+    if control.systemctl("is-system-running", check=False).strip() != "stopping":
         recovery = report.outcome_of(lambda: {"msg": restore.recover(report) or "No server was being changed."})
         result = job.result() or {"msg": f"The rollout's process was interrupted ({os.environ['SERVICE_RESULT']})."}
         job.finish({**recovery, **result, "failed": True, "msg": f"{result['msg']}\n{recovery['msg']}"})

@@ -28,10 +28,10 @@ def statistics(rollout: Rollout) -> dict[str, Any]:
 
 
 def verdict(rollout: Rollout) -> str:
-    """Why the run fails, or nothing. The details were printed when they happened."""
+    """Why the run fails, or nothing."""
     if not rollout.errors:
         return ""
-    lines = [f"{host}: {message.splitlines()[0] if message else 'failed'}" for host, message in rollout.errors.items()]
+    lines = [f"{host}: {message or 'failed'}" for host, message in rollout.errors.items()]
     if rollout.batches and (changed := [row.name for row in rollout.rows if row.outcome == "changed"]):
         lines.append(f"Already changed, and left so: {', '.join(changed)}.")
     fronted = {replica.name for replica in rollout.fleet if replica.gateways}
