@@ -11,14 +11,19 @@
         dest: /root/engine.whl
         mode: "0644"
 
+    - name: Copy the maker of tiny models
+      ansible.builtin.copy:
+        src: "{{ lookup('ansible.builtin.env', 'GPUFLEET_LAB') }}/tiny_models.py"
+        dest: /root/tiny_models.py
+        mode: "0644"
+
     - name: Make the engine's environment and the model
       ansible.builtin.shell: |
         set -e
         python3 -m venv --without-pip /models/engine
         python3 -m zipfile -e /root/engine.whl /models/engine/lib/python3*/site-packages
-        mkdir /models/tiny
-        echo '{"model_type": "llama"}' >/models/tiny/config.json
-        head -c 1024 /dev/zero >/models/tiny/model.safetensors
+        python3 /root/tiny_models.py /models
+        mv /models/tiny-plain /models/tiny
       changed_when: true
 
     - name: Preview the whole run on the bare guest
