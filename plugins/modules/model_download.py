@@ -90,7 +90,7 @@ def main() -> None:
         "revision": {"type": "str", "default": "main"},
         "path": {"type": "path", "default": str(download.SHARED_CACHE)},
         "name": {"type": "str"},
-        "exclude": {"type": "list", "elements": "str", "default": download.UNUSED},
+        "exclude": {"type": "list", "elements": "str", "default": list(download.UNUSED)},
         "token": {"type": "str", "no_log": True},
         "python": {"type": "path"},
     }
