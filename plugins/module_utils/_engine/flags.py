@@ -77,7 +77,8 @@ def meaning(name: str, words: list[str], grammar: Grammar) -> str:
 def objections(flags: Flags, grammar: Grammar) -> list[str]:
     """Every flag and value that the parser would refuse. The parser itself stops at the first."""
     current = [name for name, rule in grammar.items() if not rule.get("removed")]
-    found = []
+    found: list[str] = []
+    doubts: list[str] = []
     for name, words in flags.items():
         rule = grammar.get(name)
         if rule is None:
@@ -85,11 +86,12 @@ def objections(flags: Flags, grammar: Grammar) -> list[str]:
             found.append(f"unrecognized flag --{name}.{_hint(longer or _near(name, current), '--')}")
         elif rule.get("removed"):
             found.append(rule["removed"])
-        elif rule.get("choices") and "type" not in rule:
+        elif rule.get("choices"):
             for word in (word for word in words if word not in rule["choices"]):
                 advice = _hint(_near(word, rule["choices"])) or f" Choose from {', '.join(rule['choices'])}."
-                found.append(f"invalid choice {word!r} for --{name}.{advice}")
-    return found
+                # A converter may turn it into a choice, which only the parser can tell.
+                (doubts if "type" in rule else found).append(f"invalid choice {word!r} for --{name}.{advice}")
+    return found and found + doubts
 
 
 def is_value(word: str) -> bool:

@@ -23,6 +23,7 @@ PARSER.add_argument("--sizes-prefill", type=int, nargs="+")
 PARSER.add_argument("--tags", nargs="+")
 PARSER.add_argument("--header", action="append")
 PARSER.add_argument("--mode", choices=["on", "off", "auto"])
+PARSER.add_argument("--parser", type=str.lower, choices=["qwen"])
 PARSER.add_argument("--quiet", action="store_true")
 PARSER.add_argument("--overlap", action=argparse.BooleanOptionalAction)
 PARSER.add_argument("--old", action=DeprecatedAction, nargs="?")
@@ -98,3 +99,8 @@ def test_every_objection_is_listed_at_once():
         "--old was removed; use --new.",
         "invalid choice 'of' for --mode. Did you mean off?",
     ]
+
+
+def test_a_converted_value_is_doubted_only_beside_a_certain_fault():
+    assert flags.objections({"parser": ["QWEN"]}, GRAMMAR) == []
+    assert "Did you mean qwen?" in flags.objections({"parser": ["qwen25"], "old": []}, GRAMMAR)[1]

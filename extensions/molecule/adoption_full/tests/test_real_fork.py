@@ -52,7 +52,9 @@ def test_a_patched_fork_is_adopted_changed_and_rolled_back(takeover, cpu):
     command = [PYTHON, "-m", "sglang.launch_server", "--model-path", "/lab/models/tiny-kimi", "--host", "0.0.0.0"]
     command += ["--tp", "1", "--speculative-ddtree-budget", "16", *flags]
     variables = " ".join(f"{name}={value}" for name, value in cpu["env"].items())
-    pid = takeover.run_unit(UNIT, f"[Service]\nEnvironment={variables}\nExecStart={shlex.join(command)}", {})
+    pid = takeover.run_unit(
+        UNIT, f"[Service]\nEnvironment={variables}\nExecStart={shlex.join(command)}", {"name": "fork"}
+    )
     files, written = takeover.host.shell(FILES), takeover.host.shell(f"systemctl cat {UNIT}")
 
     entry = takeover.adopt()[1]["k26-ddtree"]
