@@ -60,7 +60,7 @@ def test_a_patched_fork_is_adopted_changed_and_rolled_back(takeover, cpu):
     entry = takeover.adopt()[1]["k26-ddtree"]
     assert not takeover.deploy(entry).changed
     assert takeover.pid(entry) == pid
-    assert "<think>" in takeover.client(entry).message()["content"]
+    assert "</think>" in takeover.client(entry).message()["content"]
 
     parsed = changed(entry, reasoning_parser="kimi_k2", tool_call_parser="kimi_k2")
     run = takeover.deploy(parsed)
