@@ -63,7 +63,7 @@ class Validation:
         """Without `resolve`, only the flags are judged, not the model and how they fit it."""
         request = json.dumps({"argv": argv, "readable": readable, "resolve": resolve, "cuda": cuda})
         # If it has died, the verdict says why.
-        with suppress(BrokenPipeError), cast("IO[str]", self._process.stdin) as requests:
+        with suppress(BrokenPipeError), cast(IO[str], self._process.stdin) as requests:
             requests.write(request + "\n")
 
     def finished(self) -> bool:
