@@ -40,6 +40,13 @@ def without_assigned_secrets(line: str) -> str:
     return line
 
 
+def without_echoed_value(complaint: str) -> str:
+    """Ansible quotes a wrongly nested option whole, with any key in it."""
+    return re.sub(r"Value '.*' in the sub parameter field", "Each entry of", complaint, flags=re.DOTALL).replace(
+        "must be a list, not 'list'", "must be a mapping, not a list"
+    )
+
+
 def holds_secret(text: str) -> bool:
     """In a URL, or in a field of JSON."""
     return bool(Redactor()(text) != text)

@@ -9,6 +9,7 @@ from typing import Any, NoReturn
 from ansible.module_utils.basic import AnsibleModule
 
 from .._errors import Refused
+from .._secrets import without_echoed_value
 from .._systemd import control
 
 
@@ -27,7 +28,7 @@ class DiscreetModule(AnsibleModule):
         super().exit_json(invocation={}, **result)
 
     def fail_json(self, msg: str, **result: Any) -> NoReturn:
-        super().fail_json(msg, invocation={}, **result)
+        super().fail_json(without_echoed_value(msg), invocation={}, **result)
 
 
 def require_root_and_systemd() -> None:

@@ -10,6 +10,7 @@ from ansible.module_utils.common.arg_spec import ArgumentSpecValidator
 from .._checks.expectations import EXPECT_OPTIONS
 from .._errors import Refused
 from .._runtime import recipe
+from .._secrets import without_echoed_value
 
 # No defaults here: an option that was left out must be told from one that was given.
 SERVICE: dict[str, dict[str, Any]] = {
@@ -51,5 +52,5 @@ def validated(parameters: dict[str, Any]) -> dict[str, Any]:
     """For a module that takes services without documenting their options again."""
     result = ArgumentSpecValidator(SERVICES).validate(parameters)
     if result.error_messages:
-        raise Refused(result.error_messages[0])
+        raise Refused(without_echoed_value(result.error_messages[0]))
     return dict(result.validated_parameters)

@@ -109,3 +109,9 @@ def test_a_runtime_is_named_by_its_packages_and_not_by_their_source():
 def test_a_git_url_with_a_password_is_refused():
     with pytest.raises(Refused, match="process list"):
         Recipe("1.0.1", git="https://me:word@git.example/x", git_revision="v1")
+
+
+def test_a_wrongly_nested_entry_is_refused_without_quoting_its_key():
+    with pytest.raises(Refused, match="services") as refusal:
+        options.validated({"services": [[{"name": "q", "api_key": "first-secret"}]]})
+    assert "first-secret" not in str(refusal.value)
