@@ -12,7 +12,7 @@ HIDDEN = "********"
 _SECRET_FLAG = re.compile(r"(^|-)(keys?|key-b|password|secret|(hf|api|auth|access)-token)$")
 _SECRET_VARIABLE = re.compile(r"(^|_)(API_?KEY|KEY|SECRET|PASSWORD|PASSWD|CREDENTIALS?|AUTH|HEADERS)(_|$)|TOKEN$", re.I)
 _SECRET_JSON_FIELD = re.compile(
-    r'("[^"]*(?:password|secret[^"]*|(?:api|access|auth|hf)_?(?:key|token))"\s*:\s*")(?:[^"\\]|\\.)+', re.I
+    r'("[^"]*(?:password|secret[^"]{0,100}|(?:api|access|auth|hf)_?(?:key|token))"\s*:\s*")(?:[^"\\]|\\.)+', re.I
 )
 _URL_CREDENTIALS = re.compile(r"(?<=://)[^/\s]+(?=@)")
 # A shorter secret is hidden only as a whole word, or it would shred every message.

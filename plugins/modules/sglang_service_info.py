@@ -93,9 +93,7 @@ def main() -> None:
             "services": status.rows(service.parse_all(given["services"], given["runtime"]), report),
         }
 
-    result = report.outcome_of(describe)
-    del result["notices"]
-    module.exit_json(**result)
+    module.exit_json(**report.outcome_of(describe))
 
 
 if __name__ == "__main__":

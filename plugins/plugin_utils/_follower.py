@@ -8,6 +8,8 @@ from typing import Any
 from ansible.plugins.action import ActionBase
 from ansible.utils.display import Display
 
+from ..module_utils._errors import Refused
+from ._services import listed
 from ._terminal import show
 from ._variables import warn_of_misspellings
 
@@ -20,7 +22,11 @@ class FollowingAction(ActionBase):
         self._variables = task_vars or {}
         warn_of_misspellings(self._variables)
         try:
+            if "services" in self._task.args:
+                self._task.args["services"] = listed(self._task.args["services"])
             result = self._obtain_result()
+        except Refused as refusal:
+            return {"failed": True, "msg": str(refusal)}
         finally:
             self._remove_tmp_path(self._connection._shell.tmpdir)  # type: ignore[no-untyped-call]
         for notice in result.pop("notices", ()):

@@ -19,9 +19,10 @@ def misspelt(names: Iterable[str]) -> dict[str, str]:
     root = Path(__file__).parents[2]
     files = (path for pattern in _READERS for path in root.glob(pattern))
     known = {name for path in files for name in _NAME.findall(path.read_text(encoding="utf-8"))}
-    unknown = (name for name in names if _NAME.fullmatch(name) and name not in known)
-    near = {name: difflib.get_close_matches(name, known, n=1, cutoff=0.87) for name in unknown}
-    return {name: matches[0] for name, matches in near.items() if matches}
+    unknown = (name for name in names if name not in known and not name.startswith(("ansible_", "_")))
+    near = {name: difflib.get_close_matches(name.lower(), known, n=1, cutoff=0.87) for name in unknown}
+    # Whole words added, as in my_sglang_services, are no slip of the finger.
+    return {name: meant for name, found in near.items() for meant in found if f"_{meant}_" not in f"_{name}_"}
 
 
 def warn_of_misspellings(names: Iterable[str]) -> None:

@@ -10,6 +10,7 @@ from typing import Any
 from .._errors import Refused
 from .._systemd.syntax import require_passable
 
+_OCTAL = re.compile(r"UMask|\w+DirectoryMode")
 _OURS = {
     "ExecStart": "use args",
     "Environment": "use env",
@@ -42,6 +43,8 @@ def parse(unit: Mapping[str, Any]) -> list[list[str]]:
 def _line(key: str, value: Any) -> str:
     if value is None or isinstance(value, (dict, list)):
         raise Refused(f"unit: {key} needs text, a number or a list of them")
+    if isinstance(value, int) and _OCTAL.fullmatch(key):
+        raise Refused(f"unit: {key} is octal, and YAML has turned it into a number: put it in quotes")
     text = ("yes" if value else "no") if isinstance(value, bool) else str(value).strip()
     if re.search(r"[\n\r]|\\$", text):
         raise Refused(f"unit: {key} must be one line that does not end in a backslash")

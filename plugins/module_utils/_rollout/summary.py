@@ -27,7 +27,7 @@ def summarise(compared: Plan, done: set[str], report: Report) -> dict[str, Any]:
         "services": services,
         "pending": [change.name for change in compared.pending if change.name not in done],
         "diff": [_diff(change) for change in compared.pending if change.action != "relink"],
-        "msg": "\n".join(_sentence(service) for service in services),
+        "msg": "\n".join(map(_sentence, services)) or "no service is listed or selected for this host",
     }
 
 

@@ -5,6 +5,8 @@ LAB_FAULT     die_before_gate (stand-in only), die_loading, hang_loading, load_s
 LAB_HOLD      a path: loading waits for as long as it exists
 LAB_THROTTLE  a path: every token is slow for as long as it exists
 LAB_BROKEN    a path: loading fails if it exists
+LAB_REMARK    text to add to the error of a failed load, and to the stand-in's answers
+LAB_CHATTER   a number of lines to log while loading
 """
 
 from __future__ import annotations
@@ -15,6 +17,7 @@ import threading
 import time
 
 FAULT = os.environ.get("LAB_FAULT")
+REMARK = os.environ.get("LAB_REMARK", "")
 HELD = "lab: loading is held"
 SLOW_LOAD_SECONDS = 25
 _LONG_PROMPT_TOKENS = 1000
@@ -26,11 +29,13 @@ def before_gate():
 
 
 def while_loading():
+    for line in range(int(os.environ.get("LAB_CHATTER", 0))):
+        _log(f"lab: line {line} of chatter")
     while _exists("LAB_HOLD"):
         _log(HELD)
         time.sleep(0.5)
     if FAULT == "die_loading" or _exists("LAB_BROKEN"):
-        raise RuntimeError("lab fault: CUDA out of memory")
+        raise RuntimeError(f"lab fault: CUDA out of memory{REMARK}")
     if FAULT == "hang_loading":
         threading.Event().wait()
     if FAULT == "load_slowly":

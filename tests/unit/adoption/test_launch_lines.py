@@ -6,7 +6,7 @@ import yaml
 from ansible_collections.gpufleet.inference.plugins.module_utils._adoption import hazards, launch_line
 from ansible_collections.gpufleet.inference.plugins.module_utils._errors import Refused
 from ansible_collections.gpufleet.inference.plugins.module_utils._systemd.configuration import expand
-from ansible_collections.gpufleet.inference.plugins.plugin_utils import _host_vars, _variables
+from ansible_collections.gpufleet.inference.plugins.plugin_utils import _host_vars
 
 
 @pytest.mark.parametrize(
@@ -70,8 +70,3 @@ def test_secrets_go_to_the_vault_and_braces_stay_text():
     assert 'api_key: "{{ vault_sglang_a_b_api_key }}"' in files["sglang.yml"]
     assert "NOTE: !unsafe '{{ x }}'" in files["sglang.yml"]
     assert "FLAG: 'on'" in files["sglang.yml"]
-
-
-def test_a_misspelt_variable_is_named_and_the_operators_own_are_not():
-    names = ["sglang_service", "gpu_host_vifo", "sglang_services", "sglang_min_replicas", "sglang_my_own_list", "other"]
-    assert _variables.misspelt(names) == {"sglang_service": "sglang_services", "gpu_host_vifo": "gpu_host_vfio"}

@@ -1,7 +1,9 @@
 # SPDX-License-Identifier: GPL-3.0-or-later
+from pathlib import Path
+
 import pytest
 from ansible_collections.gpufleet.inference.plugins.module_utils._errors import Refused
-from ansible_collections.gpufleet.inference.plugins.module_utils._rollout import options, service, settings
+from ansible_collections.gpufleet.inference.plugins.module_utils._rollout import defaults, options, service, settings
 from ansible_collections.gpufleet.inference.plugins.module_utils._runtime.recipe import Recipe
 
 GRAMMAR = {name: {} for name in ("model-path", "host", "port", "api-key", "admin-api-key", "config")}
@@ -57,6 +59,7 @@ def test_other_spellings_mean_the_same(written, clean):
         ({"name": "a b"}, "needs a name"),
         ({"name": "q.a"}, "needs a name"),
         ({"modle": "x"}, "modle"),
+        ({"unit": {"Service": {"UMask": 0o027}}}, "UMask is octal"),
         ({"model": "models/q/1"}, "absolute path"),
         ({"version": 1.0}, "in quotes"),
         ({"version": "latest"}, "one release"),
@@ -115,3 +118,12 @@ def test_a_wrongly_nested_entry_is_refused_without_quoting_its_key():
     with pytest.raises(Refused, match="services") as refusal:
         options.validated({"services": [[{"name": "q", "api_key": "first-secret"}]]})
     assert "first-secret" not in str(refusal.value)
+
+
+def test_a_server_behind_a_proxy_reaches_itself_directly():
+    def no_proxy(**env):
+        return defaults.environment(read(host="127.0.0.2", env=env), "/bin/python", Path("/cache")).get("no_proxy")
+
+    assert no_proxy(HTTPS_PROXY="http://proxy.example") == "localhost,127.0.0.1,::1,127.0.0.2"
+    assert no_proxy(HTTPS_PROXY="http://proxy.example", NO_PROXY="*") is None
+    assert no_proxy() is None

@@ -6,6 +6,7 @@ from __future__ import annotations
 import itertools
 import json
 import os
+import socket
 import socketserver
 import threading
 import time
@@ -15,13 +16,17 @@ from http.server import BaseHTTPRequestHandler
 from . import __version__, lab_faults
 
 CONTEXT = 4096
-_ANSWER = ["The", " capital", " of", " France", " is", " the", " city", " of", " Paris", "."]
+_ANSWER = ["The", " capital", " of", " France", " is", " the", " city", " of", " Paris", "." + lab_faults.REMARK]
 _STARTED = time.time()
 
 
 class Server(socketserver.ThreadingTCPServer):
     allow_reuse_address = True
     request_queue_size = 64
+
+    def __init__(self, address, handler):
+        self.address_family = socket.AF_INET6 if ":" in address[0] else socket.AF_INET
+        super().__init__(address, handler)
 
 
 class Handler(BaseHTTPRequestHandler):
