@@ -47,6 +47,8 @@ def _build(recipe: Recipe, report: Report) -> bool:
         )
         # Bytecode now, since the service's user cannot write it later.
         options = ["--python", recipe.python, "--compile-bytecode", *(["--no-deps"] if recipe.no_deps else [])]
+        # Or uv's cache would stand in for a wheel that was rebuilt under the same name.
+        options += ["--refresh"] if recipe.wheelhouse else []
         install = [uv, "pip", "install", *options, *_wheelhouse_options(recipe), "--requirement", "-"]
         run_with_progress(install, report, "installing packages", "\n".join(recipe.requirements), env=env, cwd="/")
         installed = run([uv, "pip", "freeze", "--python", recipe.python], env=env, cwd="/").stdout.splitlines()

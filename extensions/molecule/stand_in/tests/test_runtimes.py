@@ -43,6 +43,17 @@ def test_from_an_index_with_an_extra_package(machine, api):
     assert (machine.pid(api), runtimes(machine)) == (pid, built)
 
 
+def test_a_wheel_rebuilt_under_its_old_name_is_not_taken_from_the_cache(machine, api):
+    machine.host.shell("cp -r /lab/stand-in/wheels /srv/wheels")
+    machine.deploy(changed(api, runtime={"wheelhouse": "/srv/wheels", "packages": []}))
+    machine.host.shell(
+        "cd /tmp && wheel=$(ls /srv/wheels/sglang-99.0.1-*) && python3 -m zipfile -e $wheel tree && cd tree && "
+        "echo PATCHED = 1 >> sglang/__init__.py && python3 -m zipfile -c $wheel *"
+    )
+    machine.deploy(changed(api, runtime={"wheelhouse": "/srv/wheels", "packages": ["idna"]}))
+    assert machine.host.shell(f"{machine.argv(api)[0]} -c 'import sglang; print(sglang.PATCHED)'").strip() == "1"
+
+
 def test_from_a_git_revision(machine, api):
     source = {**api["runtime"], "git": "file:///lab/stand-in/git", "git_revision": "v99.0.2"}
     service = changed(api, version=None, runtime=source)
