@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
 
 from .._errors import Failure, Refused
+from .._secrets import HIDDEN
 
 if TYPE_CHECKING:
     import ssl
@@ -76,13 +77,16 @@ class Client:
 
     def stream(self, path: str, body: dict[str, Any]) -> Iterator[dict[str, Any]]:
         """The server-sent events of one request, each as soon as it arrives."""
-        pending = b""
+        pending = bytearray()
         for chunk in self._chunks("POST", path, body, self.timeout):
-            *lines, pending = (pending + chunk).split(b"\n")
+            pending += chunk
+            if b"\n" not in chunk:
+                continue
+            *lines, pending = pending.split(b"\n")
             for line in lines:
                 field, _colon, data = line.partition(b":")
                 if field == b"data" and data.strip() != b"[DONE]":
-                    yield self._object(path, data)
+                    yield self._object(path, bytes(data))
 
     def _chunks(self, method: str, path: str, body: dict[str, Any] | None, timeout: float) -> Iterator[bytes]:
         deadline = time.monotonic() + timeout
@@ -140,7 +144,7 @@ class Client:
     def _object(self, path: str, raw: bytes) -> dict[str, Any]:
         try:
             document = json.loads(raw)
-        except ValueError:
+        except (ValueError, RecursionError):
             document = None
         # The body is not quoted: a cut /server_info holds the keys.
         if not isinstance(document, dict):
@@ -158,7 +162,7 @@ class Client:
         for field in ("error", "message"):
             if isinstance(detail, dict):
                 detail = detail.get(field, detail)
-        text = str(detail).replace(self._api_key, "********") if self._api_key else str(detail)
+        text = str(detail).replace(self._api_key, HIDDEN) if self._api_key else str(detail)
         return " ".join(text.split())[:300]
 
 

@@ -26,7 +26,7 @@ _STAGES = (
 _SHARDS = re.compile(r"(?:checkpoint|loading) shards:[^|]*\|(?:[^|]*\|)? *(\d+/\d+)")
 _PREFIX = re.compile(r"^(?:\[rank\d+\]: ?)?(?:\[\d{4}-\d\d-\d\d [^\]]*\] ?)?")
 _ESCAPES = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
-_EXCEPTION = re.compile(r"(?:[A-Za-z_]\w*\.)*[A-Z]\w*(?::\s|:?$)")
+_EXCEPTION = re.compile(r"(?:[A-Za-z_]\w*\.)*(?:[A-Z]\w*|(?<=\.)\w*error)(?::\s|:?$)")
 _CHAINED = ("The above exception was the direct cause", "During handling of the above exception")
 _TRACEBACK = "Traceback (most recent call last)"
 _FATAL_TRACEBACK = re.compile(r"hit an exception|warmup error")

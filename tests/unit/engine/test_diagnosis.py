@@ -88,6 +88,11 @@ def test_cure_from_a_later_line_of_the_message():
     assert "/dev/shm is too small" in diagnose(crash(error + "\nLast error")).cure
 
 
+def test_exception_whose_name_is_in_lower_case():
+    error = "socket.gaierror: [Errno -9] Address family for hostname not supported"
+    assert diagnose(crash(error)).error == error
+
+
 def test_survived_error_is_passed_over():
     survived = ["Traceback (most recent call last):", "  File x", "ImportError: optional", f"{AT}Load weight begin."]
     assert diagnose([*survived, *crash("KeyError: 'q_proj'")]).error == "KeyError: 'q_proj'"
