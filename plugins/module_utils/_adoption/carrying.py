@@ -10,6 +10,7 @@ from typing import Any
 
 from .._errors import Refused
 from .._host import processes
+from .._rollout.slots import GATE_VARIABLE, SHIELDS
 from .._systemd import syntax
 from .._systemd.configuration import Configuration, sections
 from . import hazards
@@ -29,6 +30,7 @@ _DEPENDENCIES = ("After", "Before", "Wants", "Requires", "Conflicts")
 _UNFAITHFUL = re.compile(
     r"DynamicUser|.*Credential.*|SystemCall.*|Bind.*Paths|Temporary.*|IO.*(Max|DeviceWeight)|Restrict[AN].*"
 )
+_OUR_HOOK = re.compile(f"{GATE_VARIABLE}|{SHIELDS}")
 _COMMAND_PREFIXES = {"ignore-failure": "-", "privileged": "+", "no-setuid": "!", "no-env-expand": ":"}
 _LIMITS = {
     "LimitNOFILE": "open files",
@@ -66,11 +68,11 @@ def of_process(configuration: Configuration, pid: int) -> dict[str, str]:
 
 
 def commands(configuration: Configuration, key: str) -> list[str]:
-    """In a unit's syntax, without those that kill by name."""
+    """In a unit's syntax, without our own and those that kill by name."""
     return [
         "".join(_COMMAND_PREFIXES.get(flag, "") for flag in flags) + " ".join(map(syntax.quoted, words))
         for words, flags in configuration.commands(key)
-        if not hazards.kills_by_name(words)
+        if not hazards.kills_by_name(words) and not _OUR_HOOK.search(" ".join(words))
     ]
 
 

@@ -23,6 +23,7 @@ from .revision import Revision
 from .store import SERVICES
 
 GATE_VARIABLE = "GPUFLEET_GATE"
+SHIELDS = _paths.VOLATILE / "shields"
 _OVERRIDE = "zz-gpufleet-rollout.conf"
 # Gone after a boot, and yet ahead of /etc.
 _CLAIMS = _paths.VOLATILE_UNITS.with_name("system.control")
@@ -61,7 +62,7 @@ class Slot:
     @property
     def shield(self) -> Path:
         """Exists while an nftables table, named as the file is, guards this unit's gate."""
-        return _paths.VOLATILE / "shields" / f"gpufleet_{self.name}_{self.letter}"
+        return SHIELDS / f"gpufleet_{self.name}_{self.letter}"
 
     def command(self, revision: Revision) -> list[str]:
         return [

@@ -68,3 +68,12 @@ def test_an_edit_that_systemd_has_not_read_is_shown_without_its_secret(takeover)
     assert not run.changed
     assert "--max-running-requests 8 --admin-api-key" in " ".join(run.output.split())
     assert "daemon-reload" in takeover.attempt(changed(API, args={"label": "new"})).error
+
+
+def test_a_hook_added_by_hand_is_kept_without_our_own(takeover):
+    takeover.deploy(API)
+    hooks = "[Service]\nExecStartPre=/bin/true before\nExecStopPost=/bin/true after\n"
+    takeover.put(f"/etc/systemd/system/{takeover.unit(API, 'Id')}.d/override.conf", hooks)
+    takeover.host.shell("systemctl daemon-reload")
+    kept = takeover.adopt()[1]["api"]["unit"]
+    assert kept == {"Service": {"ExecStartPre": "/bin/true before", "ExecStopPost": "/bin/true after"}}
