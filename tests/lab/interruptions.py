@@ -126,7 +126,7 @@ def _leftovers(machine: Machine, service: Service) -> list[str]:
         f"systemctl list-units --all --plain --no-legend 'sglang-*' 'gpufleet-*' | grep -vF {live}",
         f"find /etc/systemd /var/lib/gpufleet -name 'sglang-*.{idle}.*' -o -name '{idle}.*' -o -name '*.draft'",
         "find /run/systemd/system -name 'sglang-*'",
-        "find /var/lib/gpufleet /run/gpufleet -name handover.json -o -name request.json -o -name code.zip",
+        "find /var/lib/gpufleet /run/gpufleet -name handover.json -o -name request.json -o -name code",
         "find /tmp /var/tmp /root/.ansible/tmp -mindepth 1 -maxdepth 1 ! -name 'systemd-private-*' ! -name '.*-unix'",
         "for runtime in /opt/gpufleet/runtimes/99*; do test -e $runtime/built-for-*.json || echo $runtime; done",
     ]

@@ -7,6 +7,7 @@ import shutil
 import time
 from collections.abc import Collection
 from dataclasses import dataclass
+from functools import cache
 
 from .._commands import run
 
@@ -23,7 +24,13 @@ class Gpu:
     free: int
 
 
+@cache
 def gpus() -> list[Gpu]:
+    """Asked once, since nvidia-smi can take a second. For memory as it is now, see `free_memory`."""
+    return _query()
+
+
+def _query() -> list[Gpu]:
     if not shutil.which("nvidia-smi"):
         return []
     query = [
@@ -40,7 +47,7 @@ def has_nvlink(index: str) -> bool:
 
 
 def free_memory(indices: Collection[str]) -> dict[str, int]:
-    return {gpu.index: gpu.free for gpu in gpus() if gpu.index in indices} if indices else {}
+    return {gpu.index: gpu.free for gpu in _query() if gpu.index in indices} if indices else {}
 
 
 def wait_for_release(indices: Collection[str]) -> None:

@@ -38,7 +38,7 @@ class Job:
 
     @property
     def code(self) -> Path:
-        return self.folder / "code.zip"
+        return self.folder / "code"
 
     @property
     def started(self) -> Path:

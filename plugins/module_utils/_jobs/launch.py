@@ -3,10 +3,8 @@
 
 from __future__ import annotations
 
-import fcntl
 import os
 import secrets
-import shutil
 import sys
 import time
 import zipfile
@@ -22,12 +20,12 @@ from .job import Job
 _JOBS_KEPT = 10
 # After work that has ended in good order, the recovery step need not compile anything.
 _MAIN = """\
-import os, sys
+import os, shutil, sys
 if os.path.exists({request!r}):
     from {entry} import main
     main(*sys.argv[1:])
 else:
-    os.remove(sys.argv[0])
+    shutil.rmtree(sys.argv[0])
 """
 
 
@@ -45,9 +43,7 @@ def launch(entry: str, request: dict[str, Any]) -> Job | None:
     Returns None if another job got there first.
     """
     jobs.RUNS.mkdir(mode=0o700, parents=True, exist_ok=True)
-    lock = os.open(jobs.RUNS, os.O_RDONLY)
-    try:
-        fcntl.flock(lock, fcntl.LOCK_EX)
+    with _files.locked(jobs.RUNS):
         if unfinished(uncollected=False):
             return None
         # The last job's recovery step may be a moment from exiting.
@@ -55,8 +51,6 @@ def launch(entry: str, request: dict[str, Any]) -> Job | None:
             time.sleep(0.05)
         _forget_old_jobs()
         return _start(entry, request)
-    finally:
-        os.close(lock)
 
 
 def _start(entry: str, request: dict[str, Any]) -> Job:
@@ -65,11 +59,12 @@ def _start(entry: str, request: dict[str, Any]) -> Job:
         # Downloads need the proxies and tokens of the task's environment.
         _files.write_record(job.request, jobs.FORMAT, {"request": request, "environment": dict(os.environ)})
         # Ansible's own archive of this module holds all the code, and none of the arguments.
-        shutil.copyfile(sys.modules[__name__].__spec__.loader.archive, job.code)  # type: ignore[union-attr]
-        with zipfile.ZipFile(job.code, "a") as archive:
-            archive.writestr("__main__.py", _MAIN.format(entry=entry, request=str(job.request)))
+        # It is unpacked because Python compiles each file of an archive twice.
+        with zipfile.ZipFile(sys.modules[__name__].__spec__.loader.archive) as archive:  # type: ignore[union-attr]
+            archive.extractall(job.code)
+        (job.code / "__main__.py").write_text(_MAIN.format(entry=entry, request=str(job.request)))
         # Plain words only: systemd 252 garbles a transient unit's semicolons when it reloads.
-        python = [sys.executable, "-I", str(job.code)]
+        python = [sys.executable, "-IB", str(job.code)]
         recover = " ".join(map(syntax.quoted, [*python, "recover", job.name]))
         # The recovery may have to load a model. Short of memory, the kernel should pick us, never a server.
         properties = [f"ExecStopPost={recover}", "TimeoutStopSec=infinity", "OOMScoreAdjust=500", "UMask=0022"]

@@ -28,11 +28,11 @@ def _answer(request: dict[str, Any], settled: Settled, report: Report, check_mod
     while not (earlier := launch.unfinished(uncollected=not check_mode)):
         if not HANDOVER.exists() and (result := settled(request, report)):
             return result
-        # Late, so that a run with nothing to do need not compile it.
-        from . import worker
-
         if check_mode:
+            # Late: only a dry run works in this process. The import also tells Ansible to pack the job's code.
+            from . import worker
+
             return worker.perform(request, report, check_mode=True)
-        if job := launch.launch(worker.__name__, request):
+        if job := launch.launch(f"{__package__}.worker", request):
             return {"job": job.name}
     return {"job": earlier.name, "earlier": True, "same_request": earlier.started.read_text() == digest(request)}

@@ -24,14 +24,17 @@ def unchanged(parameters: Mapping[str, Any], report: Report) -> dict[str, Any] |
         return None
     given = options.validated(dict(parameters))
     services = service.parse_all(given["services"], given["runtime"])
-    deployed = deployment.survey(Store.load_all())
+    stores = {each.name: Store(each.name) for each in services} | {store.name: store for store in Store.load_all()}
+    deployed = deployment.survey(stores.values())
     report.redact.add(secret for old in deployed.values() for secret in old.secrets())
-    if not all(each.name in deployed and _is_plain(deployed[each.name], each.adopts) for each in services):
+    if not all(_is_plain(each.adopts, stores[each.name], deployed.get(each.name)) for each in services):
         return None
-    plan = Plan([compare(each, deployed[each.name].store, deployed[each.name]) for each in services], deployed)
+    plan = Plan([compare(each, stores[each.name], deployed.get(each.name)) for each in services], deployed)
     return None if plan.pending else {**summarise(plan, set(), report), "changed": False}
 
 
-def _is_plain(old: Deployment, adopts: str | None) -> bool:
+def _is_plain(adopts: str | None, store: Store, old: Deployment | None) -> bool:
+    if not old:
+        return not (adopts or store.adopted)
     odd = old.live.trial or old.status.restarts or old.hand_edits() or old.live.altered_paths()
-    return not odd and adopts == old.store.adopted
+    return not odd and adopts == store.adopted
