@@ -29,6 +29,7 @@ options:
   reasoning_parser:
     description:
       - The reasoning parser that the server should have. V(none) leaves reasoning unchecked.
+      - Another parser that works gives a warning.
       - V(auto) takes the one that the server reports, and fails on leaking markup even if it reports none.
     type: str
     default: auto
@@ -62,26 +63,10 @@ EXAMPLES = r"""
 
 RETURN = r"""
 checks:
-  description: Each check that applies to the server, in the order run.
+  description: Each check that applies to the server, in the form that M(gpufleet.inference.sglang_health) returns.
   returned: unless an option is refused
   type: list
   elements: dict
-  contains:
-    name:
-      description: The name of the check.
-      type: str
-    status:
-      description: V(passed), V(failed) or V(inconclusive).
-      type: str
-    message:
-      description: What was found.
-      type: str
-    answer:
-      description: An excerpt of the answer that decided it.
-      type: str
-    value:
-      description: The figure, where the check measures one.
-      type: float
 """
 
 from ansible.module_utils.basic import AnsibleModule

@@ -4,6 +4,7 @@
 from __future__ import annotations
 
 import itertools
+import math
 import time
 import uuid
 from collections.abc import Sequence
@@ -14,6 +15,7 @@ from typing import Any
 from .._checks.background import Background
 from .._checks.expectations import Expectations
 from .._checks.probe import Probe, connect, essay
+from .._checks.reply import api_shape
 from .._checks.server import EMBEDDINGS
 from .._engine.client import Client, RequestFailed
 from .._errors import Failure, Refused
@@ -40,14 +42,16 @@ class Workload:
             raise Refused("rounds and input_tokens must be at least 1, and output_tokens at least 2")
 
 
+@api_shape()
 def measure(client: Client, workload: Workload) -> list[dict[str, Any]]:
     probe = connect(client, Expectations())
     if probe.server.endpoint == EMBEDDINGS or probe.server.partial_role:
         raise Refused("this server does not generate text by itself, so there is nothing to time")
-    if not workload.prompts and workload.input_tokens + workload.output_tokens >= probe.server.room:
-        raise Refused(f"input_tokens and output_tokens do not fit the {probe.server.room:,} tokens of one request")
     prompts = workload.prompts
     if not prompts:
+        # A gateway may not state the context, and then only its workers can judge.
+        if probe.server.context and workload.input_tokens + workload.output_tokens >= probe.server.room:
+            raise Refused(f"input_tokens and output_tokens do not fit the {probe.server.room:,} tokens of one request")
         padding, _tokens = probe.padding(_unique(essay(0)), workload.input_tokens)
         prompts = [padding + essay(number) for number in range(_FEWEST_REQUESTS)]
     return [_level(probe, prompts, workload, concurrency) for concurrency in workload.concurrency]
@@ -63,7 +67,7 @@ def _level(probe: Probe, prompts: Sequence[str], workload: Workload, concurrency
         return [timing for each in clients for timing in each.result()]
 
     # Whole waves of at least two, and every round the same prompts, so that rounds and servers can be compared.
-    waves = max(2, -(-max(_FEWEST_REQUESTS, len(prompts)) // concurrency))
+    waves = max(2, math.ceil(max(_FEWEST_REQUESTS, len(prompts)) / concurrency))
     try:
         together(concurrency)  # Not counted: a new batch size may compile kernels.
         began, cpu = time.monotonic(), time.process_time()
@@ -75,6 +79,7 @@ def _level(probe: Probe, prompts: Sequence[str], workload: Workload, concurrency
     return {**figures.of_level(concurrency, rounds), "client_bound": busy}
 
 
+@api_shape()
 def _request(probe: Probe, prompt: str, tokens: int) -> Timing:
     sent = time.monotonic()
     reply, first, last = probe.timed(_unique(prompt), tokens)

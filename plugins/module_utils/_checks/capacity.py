@@ -3,6 +3,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Any
 
 from .._engine.cures import KV_CURE, pool_is_starved
@@ -73,7 +74,7 @@ def speculation(probe: Probe) -> Verdict | None:
         sampling = {"temperature": 0, "max_new_tokens": probe.budget(128)}
         response = probe.post("/generate", {"text": essay(attempt) + "\n\n", "sampling_params": sampling})
         verdict = judge_speculation(response.get("meta_info") or {}, algorithm, floor)
-        return Verdict(verdict.status, verdict.message, response.get("text", ""), verdict.value)
+        return replace(verdict, answer=response.get("text", ""))
 
     return settle(generate)
 

@@ -33,7 +33,6 @@ EXPECT_OPTIONS: dict[str, dict[str, Any]] = {
             "contains": {"type": "str"},
             "matches": {"type": "str"},
         },
-        "required_one_of": [["contains", "matches"]],
     },
 }
 _NUMBERS = ("max_tokens", "min_kv_tokens", "min_accept_length", "min_tokens_per_second", "min_speed_ratio")
@@ -76,6 +75,8 @@ class Expectations:
                 raise Refused(f"{name} must be above 0, not {number}")
         prompts = [Prompt(**entry) for entry in options.get("prompts") or ()]
         for prompt in prompts:
+            if not (prompt.contains or prompt.matches):
+                raise Refused(f"prompts: {prompt.prompt!r} needs a contains or matches that is not empty")
             try:
                 re.compile(prompt.matches or "")
             except re.error as error:

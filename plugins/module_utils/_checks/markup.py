@@ -14,7 +14,7 @@ THINKING = re.compile(
     r"|<\|(?:START|END)_THINKING\|>|<\|inner_(?:pre|suf)fix\|>"
 )
 TOOLS = re.compile(
-    r"<[/|\uff5c]?[\w:|]*(?:tool|function)[_▁]call[\w▁]*[|\uff5c]?>"
+    r"<[/|\uff5c]?[\w:|]{0,64}(?:tool|function)[_▁]call[\w▁]{0,64}[|\uff5c]?>"
     r"|<function[= ]|<arg_key>|<\uff5cDSML\uff5c|\[TOOL_CALLS\]"
     r"|<\|(?:python_tag|action_start|START_ACTION)\|>|commentary to=functions\."
 )

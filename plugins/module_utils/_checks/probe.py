@@ -11,6 +11,7 @@ from typing import Any
 
 from .._engine.client import Client, HttpError
 from .._errors import Failure
+from .attempts import is_busy
 from .expectations import Expectations
 from .markup import as_promised, thinking_fields
 from .reply import Reply, assemble
@@ -120,6 +121,6 @@ def connect(client: Client, expectations: Expectations) -> Probe:
         except HttpError as error:
             if "chat_template is not set" in str(error):  # a base model
                 probe.server = replace(probe.server, endpoint=COMPLETIONS)
-            elif error.status != 400:
+            elif error.status != 400 and not is_busy(error):
                 raise
     return probe

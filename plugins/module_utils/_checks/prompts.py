@@ -13,9 +13,10 @@ from .server import EMBEDDINGS
 
 
 def judge_prompt(reply: Reply, prompt: Prompt) -> Verdict:
-    if prompt.contains is not None and prompt.contains.casefold() not in reply.content.casefold():
+    if prompt.contains and prompt.contains.casefold() not in reply.content.casefold():
         missing = f"does not contain {prompt.contains!r}"
-    elif prompt.matches is not None and not re.search(prompt.matches, reply.content):
+    # A reasoning parser leaves the line breaks that follow the thinking, and they would defeat ^.
+    elif prompt.matches and not any(re.search(prompt.matches, text) for text in (reply.content, reply.content.strip())):
         missing = f"does not match {prompt.matches!r}"
     else:
         return Verdict("passed", "the answer is as expected", reply)

@@ -3,7 +3,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -12,8 +14,8 @@ from .._engine.client import RequestFailed
 
 @dataclass
 class Call:
-    name: str = ""
-    arguments: str = ""
+    name: str
+    arguments: str
 
 
 @dataclass
@@ -34,26 +36,39 @@ class Reply:
         return " ".join(filter(None, parts + [f"(call: {call.name} {call.arguments})" for call in self.calls]))
 
 
+@contextmanager
+def api_shape() -> Iterator[None]:
+    """A response with fields of the wrong type is a failed request, not a crash of ours."""
+    try:
+        yield
+    except (AttributeError, LookupError, TypeError, ValueError, RecursionError) as error:
+        raise RequestFailed(f"the response is not in the shape of SGLang's API ({type(error).__name__})") from error
+
+
 def assemble(events: Iterable[dict[str, Any]]) -> Reply:
     """Join the events as a client would. A response that is not streamed is a single event."""
     reply = Reply()
-    calls: dict[int, Call] = {}
+    content, reasoning = [], []
+    calls: dict[int, list[dict[str, Any]]] = defaultdict(list)
     for event in events:
         usage = event.get("usage") or {}
         reply.prompt_tokens = usage.get("prompt_tokens") or reply.prompt_tokens
         reply.tokens = usage.get("completion_tokens") or reply.tokens
         for choice in event.get("choices") or ():
             part = choice.get("delta") or choice.get("message") or {"content": choice.get("text")}
-            reply.content += part.get("content") or ""
-            reply.reasoning += part.get("reasoning_content") or ""
+            content.append(part.get("content") or "")
+            reasoning.append(part.get("reasoning_content") or "")
             reply.finish = choice.get("finish_reason") or reply.finish
             for position, piece in enumerate(part.get("tool_calls") or ()):
                 # Outside a stream, some parsers give the index of the tool instead of the call's.
-                call = calls.setdefault(piece.get("index", position) if "delta" in choice else position, Call())
-                function = piece.get("function") or {}
-                call.name += function.get("name") or ""
-                call.arguments += function.get("arguments") or ""
+                index = piece.get("index", position) if "delta" in choice else position
+                calls[index].append(piece.get("function") or {})
     if reply.finish in ("", "abort"):
         raise RequestFailed("the server broke off its answer")
-    reply.calls = list(calls.values())
+    reply.content, reply.reasoning = "".join(content), "".join(reasoning)
+    reply.calls = [Call(_joined(pieces, "name"), _joined(pieces, "arguments")) for pieces in calls.values()]
     return reply
+
+
+def _joined(pieces: list[dict[str, Any]], key: str) -> str:
+    return "".join(piece.get(key) or "" for piece in pieces)

@@ -19,8 +19,8 @@ class Server:
     model: str
     endpoint: str = CHAT
     described: bool = False  # a gateway may not pass on /server_info
-    context: int | None = None
-    kv_tokens: int | None = None
+    context: int = 0  # 0 where the server does not say
+    kv_tokens: int = 0
     kv_capped: bool = False
     reasoning_parser: str | None = None
     tool_call_parser: str | None = None
@@ -44,8 +44,8 @@ def describe(client: Client) -> Server:
         model=listed[0]["id"],
         endpoint=CHAT if generates else EMBEDDINGS,
         described="reasoning_parser" in info,
-        context=listed[0].get("max_model_len") or info.get("context_length"),
-        kv_tokens=info.get("max_total_num_tokens"),
+        context=int(listed[0].get("max_model_len") or info.get("context_length") or 0),
+        kv_tokens=int(info.get("max_total_num_tokens") or 0),
         kv_capped=info.get("max_total_tokens") is not None,
         reasoning_parser=info.get("reasoning_parser"),
         tool_call_parser=info.get("tool_call_parser"),

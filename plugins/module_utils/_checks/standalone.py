@@ -7,8 +7,9 @@ from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
 from .._engine.client import DEFAULT_TIMEOUT, Client
-from .._errors import Failure
+from .._errors import Failure, Refused
 from .expectations import Expectations
+from .server import describe
 from .suite import verify
 
 if TYPE_CHECKING:
@@ -22,20 +23,24 @@ SERVER_OPTIONS: dict[str, dict[str, Any]] = {
     "timeout": {"type": "float", "default": DEFAULT_TIMEOUT},
     "validate_certs": {"type": "bool", "default": True},
 }
+_PARSER_OPTIONS = ("reasoning_parser", "tool_call_parser")
 
 
 def client_of(params: dict[str, Any]) -> Client:
-    return Client(**{name: params[name] for name in SERVER_OPTIONS})
+    # A vaulted value or a file's contents often end in a newline.
+    url, key = params["url"].strip(), (params["api_key"] or "").strip()
+    return Client(url, key, params["timeout"], params["validate_certs"])
 
 
 def check_and_exit(module: AnsibleModule, leave_out: Collection[str]) -> None:
     params = module.params
-    parsers = [
-        None if params.get(name) == "none" else params.get(name) for name in ("reasoning_parser", "tool_call_parser")
-    ]
     try:
-        expected = Expectations.from_options({**params, "skip": [*params["skip"], *leave_out]}, parsers[0], parsers[1])
-        outcomes = verify(client_of(params), expected, alive=lambda: True, report=module.debug)
+        client, parsers = client_of(params), {option: _parser(params, option) for option in _PARSER_OPTIONS}
+        options = {**params, "skip": [*params["skip"], *leave_out]}
+        expected = Expectations.from_options(options, parsers["reasoning_parser"], parsers["tool_call_parser"])
+        outcomes = verify(client, expected, alive=lambda: True, report=module.debug)
+        if all(outcome.status != "failed" for outcome in outcomes):
+            _warn_of_other_parsers(module, client, parsers)
     except Failure as error:
         module.fail_json(msg=str(error))
     checks = [asdict(outcome) for outcome in outcomes]
@@ -45,3 +50,18 @@ def check_and_exit(module: AnsibleModule, leave_out: Collection[str]) -> None:
     if failures := [f"{outcome.name}: {outcome.message}" for outcome in outcomes if outcome.status == "failed"]:
         module.fail_json(msg="\n".join(failures), checks=checks)
     module.exit_json(changed=False, checks=checks)
+
+
+def _parser(params: dict[str, Any], option: str) -> str | None:
+    name = (params.get(option, "none") or "").strip().lower()
+    if not name:
+        raise Refused(f"{option} is empty: give auto, none or a parser's name")
+    # YAML reads no and off as false.
+    return None if name in ("none", "false") else name
+
+
+def _warn_of_other_parsers(module: AnsibleModule, client: Client, parsers: dict[str, str | None]) -> None:
+    """No failure, since SGLang reports some parsers under their newer name."""
+    for option, name in parsers.items():
+        if name not in (None, "auto") and (actual := getattr(describe(client), option)) not in (None, name):
+            module.warn(f"{option} is {name}, but the server has {actual}")

@@ -4,7 +4,6 @@
 from __future__ import annotations
 
 import threading
-import time
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
@@ -12,21 +11,20 @@ from typing import TypeVar
 
 from .._engine.client import Client, RequestFailed, TimedOut
 from . import capacity, health, reasoning, tools
-from .attempts import FAULTS_TO_FAIL, Verdict
+from .attempts import Verdict, insist, is_busy
 from .background import Background
-from .expectations import CHECK_NAMES, EXPECT_OPTIONS, Expectations
+from .expectations import CHECK_NAMES, Expectations
 from .outcome import Outcome, excerpt
 from .probe import Probe, connect
 from .prompts import own_prompt
 from .server import CHAT, start_mark
 
-__all__ = ["CHECK_NAMES", "EXPECT_OPTIONS", "Expectations", "verify"]
+__all__ = ["CHECK_NAMES", "Expectations", "verify"]
 
 T = TypeVar("T")
 Check = Callable[[Probe], "Verdict | None"]  # None: it does not apply to this server
 
 _WATCH_SECONDS = 0.25
-_RETRY_SECONDS = 0.1
 _LAST_CALL_SECONDS = 30.0
 _HEALTH: dict[str, Check] = {
     "generation": health.generation,
@@ -43,6 +41,10 @@ _PARSERS: dict[str, Check] = {
     "tool_calls": partial(tools.tool_calls, stream=False),
     "tool_calls_streamed": partial(tools.tool_calls, stream=True),
     "tool_result": tools.tool_result,
+}
+_WITHOUT_CHAT: dict[str, Check] = {
+    "reasoning": lambda probe: _unprovable(probe.expected.reasoning_parser),
+    "tool_calls": lambda probe: _unprovable(probe.expected.tool_call_parser),
 }
 
 
@@ -77,7 +79,7 @@ def verify(
                 return job.result()
 
     try:
-        probe = watched(lambda: _insist(lambda: connect(client, expectations)))
+        probe = watched(lambda: insist(lambda: connect(client, expectations)))
         if through:
             probe.client, probe.server = through[0], replace(probe.server, model=through[1])
         probe.abandoned = abandoned
@@ -90,7 +92,7 @@ def verify(
                 )
                 report(f"{name} {verdict.status}")
         step = "last request"
-        if watched(lambda: _insist(lambda: start_mark(client))) == probe.server.start_mark:
+        if watched(lambda: insist(lambda: start_mark(client))) == probe.server.start_mark:
             outcomes.append(Outcome("same_process", "passed", "the same process serves after the checks"))
         else:
             outcomes.append(Outcome("same_process", "failed", "the server restarted during the checks"))
@@ -108,11 +110,16 @@ def _plan(probe: Probe) -> Iterator[tuple[str, Check]]:
         yield "generation", lambda _probe: Verdict("inconclusive", f"the server takes no prompts by itself: {role}")
         return
     skip = probe.expected.skip
-    checks = _HEALTH | _PARSERS if probe.server.endpoint == CHAT else _HEALTH
+    checks = _HEALTH | (_PARSERS if probe.server.endpoint == CHAT else _WITHOUT_CHAT)
     yield from ((name, check) for name, check in checks.items() if name not in skip)
     if "prompts" not in skip:
         for number, prompt in enumerate(probe.expected.prompts, 1):
             yield f"prompt_{number}", partial(own_prompt, prompt=prompt)
+
+
+def _unprovable(parser: str | None) -> Verdict | None:
+    message = f"the server takes no chat requests, so the parser {parser} is never used"
+    return None if parser in (None, "auto") else Verdict("inconclusive", message)
 
 
 def _run(check: Check, probe: Probe) -> Verdict | None:
@@ -120,19 +127,16 @@ def _run(check: Check, probe: Probe) -> Verdict | None:
         return check(probe)
     except TimedOut as error:
         # Slow or wedged? One token tells, and if it does not come, the other checks are spared their timeouts.
-        _insist(lambda: probe.ping(timeout=min(probe.client.timeout, _LAST_CALL_SECONDS)))
+        insist(partial(_last_call, probe))
+        if check is health.generation:
+            # One token needs no decoding. A server that cannot finish a sentence at the second try is of no use.
+            return check(probe)
         return Verdict("inconclusive", f"{error}, though the server still answers")
-    except (AttributeError, LookupError, TypeError) as error:
-        return Verdict("failed", f"the response is not in the shape of SGLang's API: {error!r}")
 
 
-def _insist(request: Callable[[], T]) -> T:
-    """Repeat a request that must succeed. A timeout has been waited for already."""
-    for _attempt in range(FAULTS_TO_FAIL - 1):
-        try:
-            return request()
-        except TimedOut:
+def _last_call(probe: Probe) -> None:
+    try:
+        probe.ping(timeout=min(probe.client.timeout, _LAST_CALL_SECONDS))
+    except RequestFailed as error:
+        if not is_busy(error):
             raise
-        except RequestFailed:
-            time.sleep(_RETRY_SECONDS)
-    return request()

@@ -49,7 +49,7 @@ def call_fault(call: Call) -> str:
     for key, kind in _PARAMETERS[call.name].items():
         if key not in arguments:
             return f"{call.name} lacks its argument {key}"
-        if not isinstance(arguments[key], kind):
+        if type(arguments[key]) is not kind:  # to isinstance, true is an integer
             return f"the argument {key} of {call.name} has the wrong type"
     return ""
 
@@ -168,6 +168,6 @@ def _valid_calls(reply: Reply) -> int:
 def _json_object(text: str) -> dict[str, Any] | None:
     try:
         value = json.loads(text)
-    except ValueError:
+    except (ValueError, RecursionError):
         return None
     return value if isinstance(value, dict) else None

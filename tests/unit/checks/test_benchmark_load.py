@@ -41,3 +41,9 @@ def test_impossible_workloads_are_refused():
         Workload([1, 0], 1, 10, 8, [])
     with ScriptedServer(context=600).listening() as url, pytest.raises(Refused, match="do not fit"):
         measure(Client(url), Workload([1], 1, 512, 256, []))
+
+
+def test_long_prompts_are_not_refused_where_a_gateway_states_no_context():
+    with ScriptedServer(context=None, info=None).listening() as url:
+        (level,) = measure(Client(url), Workload([1], 1, 8000, 8, []))
+    assert level["input_tokens"] == pytest.approx(8000, rel=0.02)

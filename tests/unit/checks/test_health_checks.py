@@ -180,7 +180,20 @@ def test_own_prompts():
     assert [outcomes[f"prompt_{number}"].status for number in (1, 2, 3)] == ["passed", "failed", "inconclusive"]
 
 
-@pytest.mark.parametrize("options", [{"max_tokens": 0}, {"prompts": [{"prompt": "a", "matches": "("}]}])
+def test_anchored_pattern_ignores_the_line_breaks_after_the_thinking():
+    server = ScriptedServer(lambda request: request.text == "17 * 23" and Answer("\n\n391", "Hm."))
+    assert server.verify(prompts=[Prompt("17 * 23", matches=r"^\d+$")])["prompt_1"].status == "passed"
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"max_tokens": 0},
+        {"prompts": [{"prompt": "a", "matches": "("}]},
+        {"prompts": [{"prompt": "a", "contains": ""}]},
+        {"prompts": [{"prompt": "a", "contains": None, "matches": None}]},
+    ],
+)
 def test_bad_expectations_are_refused(options):
     with pytest.raises(Refused):
         Expectations.from_options(options)
@@ -200,7 +213,7 @@ def test_wrong_key_is_named():
 
 @pytest.mark.parametrize(("vector", "status"), [([0.6, 0.8], "passed"), ([0, 0], "failed"), ([1, None], "failed")])
 def test_embedding_server(vector, status):
-    outcomes = ScriptedServer(embedding=vector).verify()
+    outcomes = ScriptedServer(embedding=vector).verify(reasoning_parser=None, tool_call_parser=None)
     assert {name: outcome.status for name, outcome in outcomes.items()} == {
         **dict.fromkeys(("generation", "long_prompt", "parallel"), status),
         "same_process": "passed",

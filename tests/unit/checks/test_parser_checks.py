@@ -2,6 +2,7 @@
 """The parser checks against a stand-in server. Links name the public reports that a test plays back."""
 
 import itertools
+import time
 
 import pytest
 from scripted_server import TIME, WEATHER, Answer, ScriptedServer, failed, good
@@ -30,6 +31,8 @@ def test_call_stuck_in_the_reasoning():
         pytest.param(
             (("get_weather", '{"city": "Paris", "days": "2"}'), TIME), "wrong type", id="sglang/issues/35564 type"
         ),
+        pytest.param((("get_weather", '{"city": "Paris", "days": true}'), TIME), "wrong type", id="true for a number"),
+        pytest.param((("get_weather", '{"city": ' + "[" * 5000), TIME), "not a JSON object", id="endless nesting"),
         pytest.param((("get_weather", '{"city": "Pa'), TIME), "not a JSON object", id="sglang/issues/23363 cut"),
     ],
 )
@@ -147,3 +150,15 @@ def test_missing_parser_fails_even_when_the_model_does_not_show_it():
 def test_thinking_is_switched_on_the_way_of_the_family(parser, is_on):
     server = ScriptedServer(lambda request: Answer("Paris.", "Hm." if is_on(request.body) else ""))
     assert server.verify(reasoning_parser=parser)["reasoning"].status == "passed"
+
+
+def test_named_parser_on_a_server_without_chat_is_not_passed_over():
+    outcomes = ScriptedServer(embedding=[1.0]).verify(tool_call_parser="auto")
+    assert outcomes["reasoning"].status == "inconclusive"
+    assert "tool_calls" not in outcomes
+
+
+def test_markup_search_is_linear_in_a_looping_answer():
+    began = time.process_time()
+    assert not failed(answering_calls_with(Answer("<" + "tool_call" * 10_000)).verify(skip=["tool_calls_streamed"]))
+    assert time.process_time() - began < 2
