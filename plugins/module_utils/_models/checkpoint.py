@@ -9,10 +9,19 @@ from pathlib import Path
 from typing import Any
 
 from .._errors import Refused
-from .shards import Weights, is_lfs_pointer, read_json, read_weights
+from .documents import placeholder, read_json, well_formed
+from .shards import Weights, read_weights
 
 _PROBLEMS_SHOWN = 5
-_TOKENIZER_FILES = ("tokenizer.json", "tokenizer.model", "tiktoken.model", "tekken.json", "vocab.json", "merges.txt")
+_TOKENIZER_FILES = (
+    "tokenizer.json",
+    "tokenizer.model",
+    "tiktoken.model",
+    "tekken.json",
+    "vocab.json",
+    "merges.txt",
+    "chat_template.jinja",
+)
 _MTP = re.compile(r"mtp|nextn")
 _OTHER_MODALITY = re.compile(r"vis(?:ion|ual)|audio|talker|token2wav|code2wav|mm_projector")
 _LAYER = re.compile(r"layers\.(\d+)\.")
@@ -54,17 +63,18 @@ def inspect(folder: Path) -> Model:
 
 def read_model(folder: Path) -> Model:
     """Like `inspect`, but what is wrong with the files is listed in `problems`."""
-    config = read_config(folder)
-    text = text_config(config)
+    config = _read_config(folder)
+    text = _text_config(config)
     weights = read_weights(folder)
-    pointers = [name for name in _TOKENIZER_FILES if (folder / name).is_file() and is_lfs_pointer(folder / name)]
+    unusable = [f"{name} {problem}" for name in _TOKENIZER_FILES if (problem := placeholder(folder / name))]
     layers = _count(text, "num_hidden_layers", "n_layer", "n_layers", "num_layers")
     heads = _count(text, "num_attention_heads", "n_head", "n_heads")
-    method, bits = _quantization(folder, text)
+    with well_formed(f"the quantization config of {folder}"):
+        method, bits = _quantization(folder, text)
     mtp, least = _sort_tensors(weights, layers)
     return Model(
         folder=str(folder),
-        architecture=next(iter(config.get("architectures") or ()), None),
+        architecture=next(iter(architectures(config)), None),
         model_type=config.get("model_type"),
         dtype=text.get("dtype") or text.get("torch_dtype"),
         quantization=method,
@@ -83,11 +93,11 @@ def read_model(folder: Path) -> Model:
         size_bytes=weights.size,
         least_loaded_bytes=least,
         shards=len(weights.files),
-        problems=(*weights.problems, *(f"{name} is a Git LFS pointer: run `git lfs pull`" for name in pointers)),
+        problems=(*weights.problems, *unusable),
     )
 
 
-def read_config(folder: Path) -> dict[str, Any]:
+def _read_config(folder: Path) -> dict[str, Any]:
     if not folder.is_dir():
         raise Refused(f"{folder} is not a folder on this host")
     # Mistral's own format has params.json instead.
@@ -98,7 +108,14 @@ def read_config(folder: Path) -> dict[str, Any]:
     return config
 
 
-def text_config(config: dict[str, Any]) -> dict[str, Any]:
+def architectures(config: dict[str, Any]) -> list[str]:
+    names = config.get("architectures") or []
+    if not isinstance(names, list):
+        raise Refused(f"architectures in config.json must be a list, not {names!r}")
+    return list(map(str, names))
+
+
+def _text_config(config: dict[str, Any]) -> dict[str, Any]:
     """The settings of the language model, which a multimodal config nests."""
     for key in ("thinker_config", "text_config", "llm_config", "language_config"):
         if isinstance(config.get(key), dict):

@@ -21,6 +21,7 @@ from .._jobs.report import Report
 from .hub import File, Hub, Listing
 from .names import is_hub_id
 from .repository import Repository
+from .shards import read_weights
 
 SHARED_CACHE = _paths.STATE / "models"
 # The same weights again, for other engines.
@@ -79,9 +80,12 @@ def download(python: str, model: str, revision: str | None, cache: Path, report:
 
 
 def wanted_files(listing: Listing, exclude: Sequence[str]) -> list[File]:
-    if any(fnmatchcase(file["name"], "model*.safetensors") for file in listing["files"]):
-        exclude = [*exclude, "pytorch_model*.bin", "pytorch_model.bin.index.json"]
-    return [file for file in listing["files"] if not any(fnmatchcase(file["name"], each) for each in exclude)]
+    def without(files: list[File], patterns: Sequence[str]) -> list[File]:
+        return [file for file in files if not any(fnmatchcase(file["name"], each.strip()) for each in patterns)]
+
+    files = without(listing["files"], exclude)
+    has_safetensors = any(fnmatchcase(file["name"], "model*.safetensors") for file in files)
+    return without(files, ["pytorch_model*.bin", "pytorch_model.bin.index.json"]) if has_safetensors else files
 
 
 def survey(repository: Repository, revision: str, exclude: Sequence[str]) -> Progress | None:
@@ -130,6 +134,9 @@ def _list(hub: Hub, repository: Repository, revision: str) -> Listing:
         snapshot = repository.unrecorded_snapshot(revision)
         if not snapshot or not re.search(r"Offline|Connect|Proxy|Timeout", str(failure)):
             raise
+        # Recorded as finished, half a download would never be completed.
+        if (weights := read_weights(snapshot)).files and weights.problems:
+            raise Failure(f"{failure} The copy in the cache is incomplete: {weights.problems[0]}") from failure
         return {"commit": snapshot.name, "files": []}
 
 

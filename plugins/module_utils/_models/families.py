@@ -29,9 +29,8 @@ def _architecture(names: str, pattern: str) -> Rule:
 
 
 _THINK = r"</?think>"
-_OPENS_THINKING = (
-    r"(?s)add_generation_prompt(?:(?!add_generation_prompt).)*<think>(?!(?:\\n|\s)*</think>)(?!.*add_generation_prompt)"
-)
+# After the last mention of the generation prompt, a <think> that is not closed at once.
+_OPENS_THINKING = r"(?s)add_generation_prompt(?!.*?add_generation_prompt).*?<think>(?!(?:\\n|\s)*</think>)"
 _KIMI = r"<\|tool_calls_section_begin\|>"
 _GLM = r"\[gMASK\]|<\|observation\|>"
 _DEEPSEEK = f"<{_BAR}Assistant{_BAR}>"

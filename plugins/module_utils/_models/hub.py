@@ -16,6 +16,8 @@ from .._jobs.watch import run_with_progress
 
 _OWN_CLIENT = _paths.SOFTWARE / "huggingface"
 _REQUIREMENT = "huggingface_hub>=1.0,<2"
+# The library waits for ever on a hub that accepts the connection and says nothing.
+_LISTING_SECONDS = 600
 
 # The CLI prints rounded sizes and no checksums, so the list comes from its library.
 _LIST = """
@@ -50,7 +52,8 @@ class Hub:
         self._python, self._report, self._identity = python, report, {"umask": 0o022, **identity}
 
     def listing(self, model: str, revision: str) -> Listing:
-        done = run([self._interpreter(), "-B", "-c", _LIST, model, revision], check=False, **self._identity)
+        argv = [self._interpreter(), "-B", "-c", _LIST, model, revision]
+        done = run(argv, check=False, timeout=_LISTING_SECONDS, **self._identity)
         if done.returncode:
             raise _cannot_download(model, done.stderr)
         listing: Listing = json.loads(done.stdout.splitlines()[-1])

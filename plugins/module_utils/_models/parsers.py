@@ -10,8 +10,9 @@ from pathlib import Path
 
 from .._errors import Refused
 from . import families
+from .checkpoint import architectures
+from .documents import read_json, well_formed
 from .families import Rule
-from .shards import read_json
 
 MAX_TEMPLATE_LENGTH = 500_000
 
@@ -32,8 +33,8 @@ def choose_parsers(
 ) -> Parsers:
     """No accepted names means any. `template` is a file given as --chat-template, which replaces the model's own."""
     config = read_json(folder / "config.json")
-    architecture = " ".join(map(str, [*(config.get("architectures") or ()), config.get("model_type", "")]))
-    text = _text(template) if template else chat_template(folder)
+    architecture = " ".join([*architectures(config), str(config.get("model_type", ""))])
+    text = _text(template) if template else _chat_template(folder)
     return decide(text, architecture, accepted_reasoning, accepted_tools)
 
 
@@ -41,7 +42,7 @@ def decide(
     template: str, architecture: str, accepted_reasoning: Collection[str] = (), accepted_tools: Collection[str] = ()
 ) -> Parsers:
     if len(template) > MAX_TEMPLATE_LENGTH:
-        raise Refused(f"the chat template is longer than {MAX_TEMPLATE_LENGTH:,} characters: name the parsers yourself")
+        raise Refused(f"the chat template is longer than {MAX_TEMPLATE_LENGTH:,} characters")
     template = re.sub(r"(?s)\{#.*?(?:#\}|\Z)", "", template)
 
     def first(rules: Iterable[Rule], kind: str, accepted: Collection[str]) -> tuple[str | None, str]:
@@ -57,14 +58,17 @@ def decide(
     return Parsers(reasoning, tools, reasoning_evidence, tools_evidence)
 
 
-def chat_template(folder: Path) -> str:
+def _chat_template(folder: Path) -> str:
     """From the first place in which the tokenizer would look. Several named templates are read as one."""
     files = [*folder.glob("chat_template.jinja"), *sorted(folder.glob("additional_chat_templates/*.jinja"))]
     if files:
         return "\n".join(map(_text, files))
     for name in ("tokenizer_config.json", "chat_template.json"):
         if found := read_json(folder / name).get("chat_template"):
-            return found if isinstance(found, str) else "\n".join(entry["template"] for entry in found)
+            with well_formed(f"the chat_template of {folder / name}"):
+                if isinstance(found, list):
+                    return "\n".join(entry["template"] for entry in found)
+                return found if isinstance(found, str) else "\n".join(found.values())
     return ""
 
 

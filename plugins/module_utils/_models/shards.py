@@ -9,21 +9,21 @@ import re
 import zipfile
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import BinaryIO
 
 from .._errors import Refused
+from .documents import IS_POINTER, LFS_POINTER, read_json, well_formed
 
-_LFS_POINTER = b"version https://git-lfs"
 # The format's own limit.
 _MAX_HEADER_BYTES = 100_000_000
-_MAX_JSON_BYTES = 200_000_000
+_MAX_SHARDS = 20_000
 _NUMBERED = re.compile(r"(.*-)(\d+)(-of-(\d{1,6})\.\w+)")
 # In the order in which SGLang prefers them.
 _FORMATS = (
-    ("model.safetensors.index.json", "*.safetensors"),
-    ("pytorch_model.bin.index.json", "*.bin"),
-    ("", "*.pt"),
-    ("", "*.gguf"),
+    ("model.safetensors.index.json", ".safetensors"),
+    ("pytorch_model.bin.index.json", ".bin"),
+    ("", ".pt"),
+    ("", ".gguf"),
 )
 _NOT_WEIGHTS = ("training_args.bin", "optimizer.bin", "optimizer.pt", "scheduler.pt", "scaler.pt")
 
@@ -39,6 +39,7 @@ class Weights:
 
 def read_weights(folder: Path) -> Weights:
     weights = Weights(_expected_files(folder))
+    _require_few(len(weights.files))
     if not weights.files:
         weights.problems.append("it has no weight files")
     for name in weights.files:
@@ -54,34 +55,12 @@ def read_weights(folder: Path) -> Weights:
     return weights
 
 
-def is_lfs_pointer(path: Path) -> bool:
-    with path.open("rb") as file:
-        return file.read(len(_LFS_POINTER)) == _LFS_POINTER
-
-
-def read_json(path: Path) -> dict[str, Any]:
-    """An absent file reads as empty."""
-    if not path.is_file():
-        return {}
-    if is_lfs_pointer(path):
-        raise Refused(f"{path} is a Git LFS pointer: run `git lfs pull`")
-    if path.stat().st_size > _MAX_JSON_BYTES:
-        raise Refused(f"{path} is larger than {_MAX_JSON_BYTES // 10**6} MB")
-    try:
-        document = json.loads(path.read_bytes())
-    except ValueError as error:
-        raise Refused(f"{path} is not valid JSON: {error}") from error
-    if not isinstance(document, dict):
-        raise Refused(f"{path} does not hold a JSON object")
-    return document
-
-
 def _expected_files(folder: Path) -> list[str]:
-    for index, pattern in _FORMATS:
-        # Not glob alone: it skips the broken links of a hub cache on some Python versions.
-        found = {name for name in os.listdir(folder) if Path(name).match(pattern) and name not in _NOT_WEIGHTS}
-        found = {name for name in found if not name.startswith(".")}
-        listed = set(read_json(folder / index).get("weight_map", {}).values()) if index else set()
+    names = [name for name in os.listdir(folder) if not name.startswith(".") and name not in _NOT_WEIGHTS]
+    for index, suffix in _FORMATS:
+        found = {name for name in names if name.endswith(suffix)}
+        with well_formed(f"the weight_map of {folder / index}"):
+            listed = set(map(os.fspath, read_json(folder / index).get("weight_map", {}).values())) if index else set()
         # Converted checkpoints often carry the index of their source, which names none of their files.
         if listed & found or (listed and not found and not any(folder.glob("*.bin"))):
             return sorted(listed)
@@ -92,19 +71,29 @@ def _expected_files(folder: Path) -> list[str]:
 
 def _gaps(found: set[str]) -> set[str]:
     """The files that names such as model-00002-of-00004.safetensors promise."""
-    series = {(match[1], len(match[2]), match[3], int(match[4])) for match in map(_NUMBERED.fullmatch, found) if match}
+    widths: dict[tuple[str, str, int], int] = {}
+    for match in filter(None, map(_NUMBERED.fullmatch, found)):
+        # The narrowest number shows the padding: Kimi K2 counts from model-1-of-61.
+        series = match[1], match[3], int(match[4])
+        widths[series] = min(len(match[2]), widths.get(series, len(match[2])))
+    _require_few(sum(count for _stem, _ending, count in widths))
     promised = set()
-    for stem, width, ending, count in series:
+    for (stem, ending, count), width in widths.items():
         names = [f"{stem}{number:0{width}}{ending}" for number in range(count + 1)]
         promised |= set(names[:-1] if names[0] in found else names[1:])
     return promised
 
 
+def _require_few(shards: int) -> None:
+    if shards > _MAX_SHARDS:
+        raise Refused(f"the model names more than {_MAX_SHARDS:,} weight files")
+
+
 def _problem(file: BinaryIO, name: str, size: int, tensors: dict[str, tuple[str, int]]) -> str:
     """Adds the file's tensors to `tensors`."""
-    start = file.read(len(_LFS_POINTER))
-    if start == _LFS_POINTER:
-        return "is a Git LFS pointer: run `git lfs pull`"
+    start = file.read(len(LFS_POINTER))
+    if start == LFS_POINTER:
+        return IS_POINTER
     if not name.endswith(".safetensors"):
         return "is truncated" if not size or (start.startswith(b"PK") and not zipfile.is_zipfile(file)) else ""
     length = int.from_bytes(start[:8], "little")
@@ -121,7 +110,7 @@ def _problem(file: BinaryIO, name: str, size: int, tensors: dict[str, tuple[str,
             first, last = entry["data_offsets"]
             tensors[tensor] = (entry["dtype"], last - first)
             end = max(end, last)
-    except (ValueError, LookupError, TypeError, AttributeError):
+    except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
         return "has a damaged header"
     expected = 8 + length + end
     if size != expected:

@@ -24,10 +24,10 @@ def advance(request: Mapping[str, Any], *, check_mode: bool) -> dict[str, Any]:
     repository, link = Repository(store, model), _link(store, model, request["name"])
     if link.is_symlink() and Path(os.readlink(link)).parts[0] != repository.folder.name:
         raise Refused(f"{link} already stands for {os.readlink(link)}: give {model} another name, or remove the link")
+    env = {**os.environ, **_token_variable(request["token"])}
     progress = download.survey(repository, revision, exclude)
     downloads = not (progress and progress.finished)
     if downloads and not check_mode:
-        env = {**os.environ, **({"HF_TOKEN": request["token"].strip()} if request["token"] else {})}
         progress = download.step(Hub(request["python"], Report(), env=env, cwd="/"), model, revision, store, exclude)
     if not progress:
         return {"changed": True, "finished": True, "folder": str(link), "msg": f"{model}: would be downloaded"}
@@ -44,6 +44,14 @@ def advance(request: Mapping[str, Any], *, check_mode: bool) -> dict[str, Any]:
         "size_bytes": progress.total,
         "msg": f"{model}: {progress}",
     }
+
+
+def _token_variable(token: str | None) -> dict[str, str]:
+    token = (token or "").strip()
+    # The client would quote it, escaped and so unmasked, in its complaint about the header.
+    if not re.fullmatch(r"[!-~]*", token):
+        raise Refused("token must be one word of printable ASCII")
+    return {"HF_TOKEN": token} if token else {}
 
 
 def _link(store: Path, model: str, name: str | None) -> Path:

@@ -94,3 +94,56 @@ def test_dead_variables(tmp_path):
     (tmp_path / "other.py").write_text("os.getenv('SGLANG_ELSEWHERE')")
     names = ["SGLANG_LIVE_TOO", "SGLANG_LIVE", "SGLANG_RETIRED", "SGLANG_ELSEWHERE", "NCCL_P2P_DISABLE"]
     assert dead_variables(tmp_path, names) == ["SGLANG_LIVE", "SGLANG_RETIRED"]
+
+
+def test_shard_numbers_without_padding(tmp_path):
+    for number, path in enumerate(write_checkpoint(tmp_path, SHARDS * 4, index=False), 1):
+        path.rename(tmp_path / f"model-{number}-of-12.safetensors")
+    assert inspect(tmp_path).shards == 12
+    (tmp_path / "model-3-of-12.safetensors").unlink()
+    assert read_model(tmp_path).problems == ("model-3-of-12.safetensors is missing",)
+
+
+def test_windows_line_ends_in_the_config(tmp_path):
+    write_checkpoint(tmp_path, SHARDS)
+    clean = inspect(tmp_path)
+    (tmp_path / "config.json").write_text(json.dumps(CONFIG, indent=1), newline="\r\n")
+    assert inspect(tmp_path) == clean
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("config.json", json.dumps(CONFIG).encode("utf-8-sig"), "begins with a byte order mark"),
+        ("config.json", json.dumps(CONFIG).encode("utf-16"), "not valid JSON in UTF-8"),
+        ("config.json", b"[" * 100_000, "not valid JSON"),
+        ("config.json", b'{"architectures": "Llama"}', "must be a list"),
+        ("config.json", b'{"quantization_config": "fp8"}', "quantization config .* not in the usual form"),
+        ("model.safetensors.index.json", b'{"weight_map": []}', "weight_map .* not in the usual form"),
+        ("model.safetensors.index.json", b'{"weight_map": {"w": 1}}', "weight_map .* not in the usual form"),
+        ("chat_template.jinja", POINTER.encode(), "chat_template.jinja is a Git LFS pointer"),
+        ("other-1-of-999999.safetensors", b"", "more than 20,000 weight files"),
+        ("model-00001-of-00003.safetensors", (10**8 + 1).to_bytes(8, "little"), "is not a safetensors file"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_file_that_cannot_be_used_is_named(tmp_path, name, content, message):
+    write_checkpoint(tmp_path, SHARDS, index=False)
+    (tmp_path / name).write_bytes(content)
+    with pytest.raises(Refused, match=message):
+        inspect(tmp_path)
+
+
+def test_oversized_json_is_refused_unread(tmp_path):
+    write_checkpoint(tmp_path, SHARDS)
+    os.truncate(tmp_path / "config.json", 200_000_001)
+    before = bytes_read()
+    with pytest.raises(Refused, match="larger than 200 MB"):
+        inspect(tmp_path)
+    assert bytes_read() - before < 1_000_000
+
+
+def test_snapshot_mounted_without_its_blobs(tmp_path):
+    (tmp_path / "config.json").symlink_to("../../blobs/abc")
+    with pytest.raises(Refused, match=r"config\.json is a link to \.\./\.\./blobs/abc, which is not there"):
+        inspect(tmp_path)

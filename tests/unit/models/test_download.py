@@ -135,3 +135,28 @@ def test_another_users_cache_gets_no_record_and_serves_offline(hub, tmp_path):
     assert download.step(hub, MODEL, "main", cache, foreign=True).finished
     assert download.cached(MODEL, None, cache).name == hub.commit
     assert sorted(os.listdir(cache / FOLDER)) == ["refs", "snapshots"]
+
+
+def test_half_a_download_by_another_tool_is_completed_when_the_network_is_back(hub, advance, tmp_path):
+    repository = tmp_path / "store" / FOLDER
+    (repository / "snapshots" / hub.commit).mkdir(parents=True)
+    (repository / "snapshots" / hub.commit / "model-00001-of-00002.safetensors").touch()
+    hub.offline = True
+    with pytest.raises(Failure, match="in the cache is incomplete"):
+        advance(revision=hub.commit)
+    hub.offline = False
+    assert advance(revision=hub.commit)["size_bytes"] == 202
+
+
+def test_pytorch_weights_are_fetched_when_safetensors_are_excluded(hub, advance):
+    advance(exclude=["onnx/*", " *.safetensors"])
+    assert hub.fetched == ["config.json", "pytorch_model.bin"]
+
+
+def test_token_loses_its_line_end_and_a_broken_one_is_not_quoted(hub, advance, monkeypatch):
+    seen = []
+    monkeypatch.setattr(store, "Hub", lambda *arguments, env, cwd: seen.append(env["HF_TOKEN"]) or hub)
+    advance(token="hf_sesame\r\n")
+    assert seen == ["hf_sesame"]
+    with pytest.raises(Refused, match=r"^token must be one word of printable ASCII$"):
+        advance(token="hf_ses\name")

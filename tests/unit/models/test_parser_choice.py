@@ -2,6 +2,7 @@
 import csv
 import json
 import os
+import time
 from pathlib import Path
 
 import pytest
@@ -96,3 +97,25 @@ def test_named_templates_and_an_override(tmp_path):
     (tmp_path / "own.jinja").write_text("[TOOL_CALLS]")
     assert choose_parsers(tmp_path).tool_call_parser == "qwen"
     assert choose_parsers(tmp_path, template=tmp_path / "own.jinja").tool_call_parser == "mistral"
+
+
+def test_largest_template_is_read_in_linear_time():
+    template = f"add_generation_prompt{'<think>' * 35_000}add_generation_prompt".ljust(500_000, "x")
+    began = time.process_time()
+    assert names(decide(template, "")) == (None, None)
+    assert time.process_time() - began < 1
+
+
+def test_template_saved_on_windows(tmp_path):
+    template = "[gMASK]<think><arg_key>k</arg_key>\n<arg_value>"
+    (tmp_path / "chat_template.jinja").write_text(template, encoding="utf-8-sig", newline="\r\n")
+    assert names(choose_parsers(tmp_path)) == ("glm45", "glm")
+
+
+def test_templates_by_name_and_malformed_ones(tmp_path):
+    config = tmp_path / "tokenizer_config.json"
+    config.write_text(json.dumps({"chat_template": {"default": "plain", "tool_use": CHATML_CALLS}}))
+    assert choose_parsers(tmp_path).tool_call_parser == "qwen"
+    config.write_text(json.dumps({"chat_template": ["plain"]}))
+    with pytest.raises(Refused, match=r"chat_template of .*tokenizer_config\.json is not in the usual form"):
+        choose_parsers(tmp_path)
