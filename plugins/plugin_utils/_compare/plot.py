@@ -15,7 +15,8 @@ _INSET = 20
 
 
 def colour(position: int) -> str:
-    return _COLOURS[position % len(_COLOURS)]
+    """Beyond the palette, hues a golden angle apart, so that no two variants share one."""
+    return _COLOURS[position] if position < len(_COLOURS) else f"hsl({position * 137.5 % 360:g} 55% 45%)"
 
 
 def plot(entries: Sequence[Mapping[str, Any]], figure: str, title: str) -> str:
@@ -38,7 +39,7 @@ def plot(entries: Sequence[Mapping[str, Any]], figure: str, title: str) -> str:
         parts.append(f'<text x="{_LEFT - 6}" y="{y(tick) + 4}" text-anchor="end">{tick:,.10g}</text>')
     for position, entry in enumerate(entries):
         # Side by side, so that bars do not hide each other.
-        shift = 4 * (position - (len(entries) - 1) / 2)
+        shift = round(min(4, _INSET / len(entries)) * (position - (len(entries) - 1) / 2), 1)
         points = sorted(
             (x(level["concurrency"]) + shift, *map(level[figure].get, ("median", "low", "high")))
             for level in entry["levels"]

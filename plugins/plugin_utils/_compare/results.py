@@ -23,7 +23,7 @@ def document(
     entries = []
     for name in changes:
         variant, outcome = variants.apply(service, name, changes[name]), outcomes[name]
-        redact.add([str(variant.get("api_key", "")), *map(str, secrets_in(variant.get("env", {})))])
+        redact.add(_secrets(variant))
         entries.append(
             {
                 "name": name,
@@ -80,6 +80,12 @@ def summary(result: Mapping[str, Any]) -> list[str]:
         ),
         *(f"{each['name']} failed to {each['stage']}" for each in result["variants"] if each["status"] == "failed"),
     ]
+
+
+def _secrets(variant: variants.Service) -> list[str]:
+    env = {name: str(value) for name, value in (variant.get("env") or {}).items()}
+    keys = [str(value) for flag, value in (variant.get("args") or {}).items() if is_secret_flag(flag.replace("_", "-"))]
+    return [secret.strip() for secret in (str(variant.get("api_key", "")), *keys, *secrets_in(env))]
 
 
 def _to_paste(variant: variants.Service, changes: Mapping[str, Any]) -> str:

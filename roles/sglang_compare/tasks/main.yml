@@ -4,12 +4,20 @@
     __sglang_compare_outcomes: {}
     __sglang_compare_time: "{{ now(utc=true, fmt='%Y-%m-%dT%H:%M:%SZ') }}"
 
+# As text they would pass the argument spec, and then be ignored.
+- name: Require the benchmark's options as a dictionary
+  ansible.builtin.assert:
+    that: sglang_compare_benchmark is mapping
+    fail_msg: sglang_compare_benchmark must be a dictionary; -e name=value gives text, so use -e @FILE.
+    quiet: true
+
 - name: Check the benchmark's options
   gpufleet.inference.sglang_benchmark:
-    concurrency: "{{ sglang_compare_concurrency }}"
+    concurrency: "{{ __sglang_compare_levels }}"
     rounds: "{{ sglang_compare_benchmark.rounds | default(omit) }}"
     input_tokens: "{{ sglang_compare_benchmark.input_tokens | default(omit) }}"
     output_tokens: "{{ sglang_compare_benchmark.output_tokens | default(omit) }}"
+    timeout: "{{ sglang_compare_benchmark.timeout | default(omit) }}"
   check_mode: true
 
 - name: Look at what runs

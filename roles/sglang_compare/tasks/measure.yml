@@ -29,7 +29,7 @@
         output_tokens: "{{ sglang_compare_benchmark.output_tokens | default(omit) }}"
         prompts: "{{ sglang_compare_benchmark.prompts | default(omit) }}"
         timeout: "{{ sglang_compare_benchmark.timeout | default(omit) }}"
-      loop: "{{ sglang_compare_concurrency }}"
+      loop: "{{ __sglang_compare_levels }}"
       loop_control:
         loop_var: __sglang_compare_level
         label: concurrency {{ __sglang_compare_level }}

@@ -1,7 +1,12 @@
 # SPDX-License-Identifier: GPL-3.0-or-later
+import re
+from pathlib import Path
+
 import pytest
 import yaml
 from ansible.errors import AnsibleFilterError
+from ansible.parsing.dataloader import DataLoader
+from ansible.template import Templar, trust_as_template
 from ansible_collections.gpufleet.inference.plugins.filter.compare_plan import compare_plan
 from ansible_collections.gpufleet.inference.plugins.filter.compare_report import compare_report
 
@@ -40,6 +45,12 @@ def test_variants_merge_by_key_and_the_unchanged_one_goes_first():
         ("kimi", {"a": {"port": 1}}, "may not change port"),
         ("kimi", {"a": {"args": "--tp 4"}}, "must be a dictionary"),
         ("kimi", {"a": {"version": "0.5.23"}}, "must state its own"),
+        ("kimi", {"a": {"python": "/opt/fork/bin/python"}}, "must state its own"),
+        ("kimi", '{"a": {}}', "sglang_compare_variants must be a dictionary"),
+        ("kimi", {"a": {"agrs": None}}, "sets agrs, which is no option"),
+        ("kimi", {"a": {"tp-size": 4}}, "flags go under args"),
+        ("kimi", {"a": {"args": {"enable-y": None}}}, "removes enable-y from args, but the service does not set it"),
+        ("kimi", {"a": {"env": {"NCCL_P2P_DISABEL": None}}}, "removes NCCL_P2P_DISABEL from env"),
     ],
 )
 def test_bad_plans(name, changes, message):
@@ -75,3 +86,37 @@ def test_report_with_nothing_measured():
     report = compare_report({"a": {"stage": "validate", "error": "no"}}, KIMI, {"a": {"model": "/x"}}, ABOUT)
     assert (report["json"]["winners"], report["summary"]) == ([], ["a failed to validate"])
     assert "No variant could be measured" in report["html"]
+
+
+@pytest.mark.parametrize("services", ["[{name: kimi}]", KIMI, ["kimi"], [KIMI | {"args": "tp-size=8"}]])
+def test_services_as_text_are_refused(services):
+    with pytest.raises(AnsibleFilterError, match=r"must be a (list of dictionaries|dictionary)"):
+        compare_plan(services, "", {"a": {}})
+
+
+def test_secrets_that_are_numbers_or_end_in_a_newline_stay_out():
+    service = KIMI | {
+        "api_key": "sesame-1234\n",
+        "env": {"DB_PASSWORD": 87654321},
+        "args": {"admin_api_key": "oats-123"},
+    }
+    outcomes = {"a": {"stage": "deploy", "error": "sesame-1234 87654321 oats-123 {{ x }}"}}
+    report = compare_report(outcomes, service, {"a": {}}, ABOUT)
+    assert report["json"]["variants"][0]["error"] == "******** ******** ******** {{ x }}"
+
+
+def test_twenty_variants_have_their_own_colours_and_stay_inside_the_plot():
+    outcomes = {f"v{number}": measured(50 + number, 400) for number in range(20)}
+    html = compare_report(outcomes, KIMI, dict.fromkeys(outcomes), ABOUT)["html"]
+    assert len(set(re.findall(r'<g stroke="([^"]+)"', html))) == 20
+    assert all(56 < float(across) < 350 for across in re.findall(r'cx="([^"]+)"', html))
+
+
+@pytest.mark.parametrize(
+    ("written", "levels"),
+    [([1, 8], [1, 8]), ("1, 8", [1, 8]), ((1, 8), [1, 8]), (["1", "8", 8], [1, 8]), (8, [8]), ("8", [8])],
+)
+def test_concurrency_as_extra_vars_and_ini_files_give_it(written, levels):
+    role = yaml.safe_load((Path(__file__).parents[3] / "roles/sglang_compare/vars/main.yml").read_text())
+    templar = Templar(DataLoader(), {"sglang_compare_concurrency": written})
+    assert templar.template(trust_as_template(role["__sglang_compare_levels"])) == levels
