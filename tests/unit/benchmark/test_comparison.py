@@ -4,9 +4,9 @@ from pathlib import Path
 
 import pytest
 import yaml
+from ansible import template
 from ansible.errors import AnsibleFilterError
 from ansible.parsing.dataloader import DataLoader
-from ansible.template import Templar, trust_as_template
 from ansible_collections.gpufleet.inference.plugins.filter.compare_plan import compare_plan
 from ansible_collections.gpufleet.inference.plugins.filter.compare_report import compare_report
 
@@ -118,5 +118,6 @@ def test_twenty_variants_have_their_own_colours_and_stay_inside_the_plot():
 )
 def test_concurrency_as_extra_vars_and_ini_files_give_it(written, levels):
     role = yaml.safe_load((Path(__file__).parents[3] / "roles/sglang_compare/vars/main.yml").read_text())
-    templar = Templar(DataLoader(), {"sglang_compare_concurrency": written})
-    assert templar.template(trust_as_template(role["__sglang_compare_levels"])) == levels
+    templar = template.Templar(DataLoader(), {"sglang_compare_concurrency": written})
+    trusted = getattr(template, "trust_as_template", str)  # new in ansible-core 2.19
+    assert templar.template(trusted(role["__sglang_compare_levels"])) == levels

@@ -5,7 +5,6 @@ import json
 
 import pytest
 from ansible.module_utils import basic
-from ansible.module_utils.testing import patch_module_args
 from ansible_collections.gpufleet.inference.plugins.module_utils._checks.standalone import client_of
 from ansible_collections.gpufleet.inference.plugins.modules import sglang_benchmark, sglang_health, sglang_parser_check
 from scripted_server import Answer, ScriptedServer
@@ -16,7 +15,10 @@ def run(capsys, monkeypatch):
     monkeypatch.setattr(basic.AnsibleModule, "log", lambda *arguments, **options: None)
 
     def call(module, server, ending="", **options):
-        with server.listening() as url, patch_module_args({"url": url + ending, **options}), pytest.raises(SystemExit):
+        with server.listening() as url, pytest.raises(SystemExit):
+            arguments = {"ANSIBLE_MODULE_ARGS": {"url": url + ending, **options}}
+            monkeypatch.setattr(basic, "_ANSIBLE_ARGS", json.dumps(arguments).encode())
+            monkeypatch.setattr(basic, "_ANSIBLE_PROFILE", "legacy", raising=False)
             module.main()
         return json.loads(capsys.readouterr().out)
 
