@@ -11,7 +11,8 @@ version_added: 0.1.0
 author: gpufleet.inference contributors (@gpufleet)
 description:
   - Installs the Python package C(smg) and runs it as C(gpufleet-gateway.service), under its own user.
-  - Flags are checked by SMG's own parser first. If the gateway does not start, its previous settings are restored.
+  - Flags are checked by SMG's own parser first. If the gateway does not start, or no longer uses its workers, its
+    previous settings are restored.
   - A change of version, address, key or flag restarts the gateway, which refuses connections meanwhile.
     Its workers are managed with M(gpufleet.inference.sglang_gateway_worker), without a restart. Needs root.
 extends_documentation_fragment: gpufleet.inference._attributes
@@ -30,11 +31,13 @@ options:
   host: {description: The address to listen on., type: str, default: 127.0.0.1}
   port: {description: The port for clients., type: int, default: 30080}
   api_key:
-    description: The key that clients must send. The gateway passes it on, so keyed workers must have the same.
-    type: str
+    description:
+      - The key that clients must send. The gateway passes it on, so keyed workers must have the same.
+      - If left out, the gateway keeps the key that it has, unless O(allow_unauthenticated=true).
+    type: raw
   admin_key:
     description: The key of the control plane. If left out, a random one is made and stays on the host.
-    type: str
+    type: raw
   allow_unauthenticated: {description: Allow listening beyond loopback without a key., type: bool, default: false}
   metrics_host: {description: The address of the Prometheus metrics., type: str, default: 127.0.0.1}
   metrics_port: {description: Their port., type: int, default: 29000}
@@ -81,8 +84,8 @@ def main() -> None:
             "version": {"type": "str", "default": "1.13.0"},
             "host": {"type": "str", "default": "127.0.0.1"},
             "port": {"type": "int", "default": 30080},
-            "api_key": {"type": "str", "no_log": True},
-            "admin_key": {"type": "str", "no_log": True},
+            "api_key": {"type": "raw", "no_log": True},
+            "admin_key": {"type": "raw", "no_log": True},
             "allow_unauthenticated": {"type": "bool", "default": False},
             "metrics_host": {"type": "str", "default": "127.0.0.1"},
             "metrics_port": {"type": "int", "default": 29000},

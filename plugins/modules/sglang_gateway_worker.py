@@ -32,7 +32,9 @@ options:
         type: str
         required: true
       url:
-        description: Its address as seen from the gateway. If left out, it keeps the one it has; a new one is not added.
+        description:
+          - Its address as seen from the gateway. Other names of that address are forgotten once it is V(present).
+          - If left out, it keeps the one it has. An unknown name then gets a warning, or is refused for V(drained).
         type: str
       state:
         description:
@@ -54,7 +56,9 @@ options:
         elements: str
         default: []
       checks:
-        description: Checks to run on this very worker through the gateway, once it is V(present).
+        description:
+          - Checks to run on this very worker through the gateway, once it is V(present).
+          - One of several replicas that fails them stays out, and is given them again when it is next V(present).
         type: list
         elements: str
         choices: [generation, reasoning, reasoning_streamed, tool_calls, tool_calls_streamed, tool_result]
@@ -91,7 +95,7 @@ workers:
     checks: {description: The outcomes of the checks., type: list, elements: dict}
 """
 
-from ..module_utils._gateway import entry, membership
+from ..module_utils._gateway import checks, entry, membership
 
 
 def main() -> None:
@@ -101,7 +105,7 @@ def main() -> None:
         "state": {"type": "str", "choices": ["present", "known", "drained", "absent"], "default": "present"},
         "min_replicas": {"type": "int", "default": 0},
         "replicas": {"type": "list", "elements": "str", "default": []},
-        "checks": {"type": "list", "elements": "str", "choices": list(membership.CHECKS), "default": []},
+        "checks": {"type": "list", "elements": "str", "choices": list(checks.THROUGH_GATEWAY), "default": []},
     }
     entry.answer(
         membership.converge,

@@ -40,6 +40,10 @@ class Worker:
 Listing = dict[str, Worker]
 
 
+def ready(listing: Listing) -> set[str]:
+    return {url for url, worker in listing.items() if worker.ready}
+
+
 class ControlPlane:
     def __init__(self, settings: Settings, timeout: float) -> None:
         self._settings, self._timeout = settings, timeout
@@ -50,10 +54,11 @@ class ControlPlane:
         return {entry["url"]: _worker(entry) for entry in self._client.get("/workers")["workers"]}
 
     def wait(self, reached: Callable[[Listing], bool], what: str, patience: float | None = None) -> Listing:
-        deadline = time.monotonic() + (patience or self._timeout)
+        patience = patience or self._timeout
+        deadline = time.monotonic() + patience
         while not reached(listing := self.workers()):
             if time.monotonic() > deadline:
-                raise Failure(f"the gateway did not {what} within {self._timeout:g} s: see journalctl -u {UNIT}")
+                raise Failure(f"the gateway did not {what} within {patience:g} s: see journalctl -u {UNIT}")
             time.sleep(0.05)
         return listing
 

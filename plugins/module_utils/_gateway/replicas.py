@@ -29,6 +29,7 @@ def require_spare(
 ) -> None:
     """Asks only as many as it takes, so a large fleet costs no more than a small one."""
     live: list[str] = []
+    staying = [url for url in dict.fromkeys(staying) if url not in leaving]
     unasked = list(staying)
     while unasked and len(live) < minimum:
         count = max(minimum - len(live), _AT_ONCE)

@@ -5,7 +5,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 
 from .. import _files
 from .settings import FORMAT, MANIFEST, STATE
@@ -18,6 +18,8 @@ class Member:
     url: str
     # Left out of the manifest for the time of a change.
     out: bool = False
+    # The checks that keep it out, since it failed them through the gateway.
+    owes: list[str] = field(default_factory=list)
 
 
 def load() -> dict[str, Member]:
@@ -25,9 +27,12 @@ def load() -> dict[str, Member]:
     return {name: Member(**member) for name, member in record["members"].items()}
 
 
+def serving(members: Mapping[str, Member]) -> set[str]:
+    """The addresses in the manifest. For a while, a renamed host or service has one address under two names."""
+    return {member.url for member in members.values()} - {member.url for member in members.values() if member.out}
+
+
 def save(members: Mapping[str, Member]) -> None:
-    # A renamed host or service has one address under two names.
-    urls = {member.url for member in members.values()} - {member.url for member in members.values() if member.out}
-    manifest = {"version": 1, "workers": [{"url": url} for url in sorted(urls)]}
+    manifest = {"version": 1, "workers": [{"url": url} for url in sorted(serving(members))]}
     _files.write(MANIFEST, json.dumps(manifest, indent=1) + "\n", 0o644)
     _files.write_record(_RECORD, FORMAT, {"members": {name: asdict(member) for name, member in members.items()}})

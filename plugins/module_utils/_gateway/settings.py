@@ -3,15 +3,15 @@
 
 from __future__ import annotations
 
-import ipaddress
 import json
 import re
+import secrets
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
-from .. import _files, _paths
+from .. import _files, _paths, _values
 from .._engine import endpoint
 from .._errors import Refused
 from .._runtime.recipe import Recipe
@@ -29,8 +29,8 @@ SECRETS_FILE = CONFIG / "secrets.env"
 _RECORD = STATE / "settings.json"
 
 # SMG takes its keys only as flags, so they are added inside the process.
-SECRET_FLAGS = "SECRET_FLAGS"
-_PRELUDE = f"import json, os, sys, smg.launch_router as smg; sys.argv += json.loads(os.environ.pop('{SECRET_FLAGS}'))"
+_SECRET_FLAGS = "SECRET_FLAGS"
+_PRELUDE = f"import json, os, sys, smg.launch_router as smg; sys.argv += json.loads(os.environ.pop('{_SECRET_FLAGS}'))"
 _DEFAULT_ARGS = {
     # Attempts, the first included. A request that crashes its server reaches at most one more.
     "retry-max-retries": 2,
@@ -41,6 +41,7 @@ _DEFAULT_ARGS = {
     # At info, it logs two lines for every request.
     "log-level": "warn",
 }
+_CERTIFICATE = "tls-cert-path"
 _HAVE_OPTIONS = ("host", "port", "api-key", "control-plane-api-keys", "prometheus-host", "prometheus-port")
 _RESERVED = ("worker-urls", "discovery-provider", "discovery-file", "service-discovery", "disable-retries", "help")
 
@@ -74,22 +75,22 @@ class Settings:
     args: dict[str, Any]
 
     @classmethod
-    def parse(cls, options: Mapping[str, Any], admin_key: str) -> Settings:
-        """`admin_key` is used unless the options have one."""
+    def parse(cls, options: Mapping[str, Any], old: Settings | None) -> Settings:
+        """A key that the options lack stays as it was: the workers may still have it, and must not lie open."""
+        kept_key = old.api_key if old and not options["allow_unauthenticated"] else ""
+        kept_admin_key = old.admin_key if old else secrets.token_urlsafe(32)
         settings = cls(
             version=options["version"],
-            host=_address(options["host"]),
+            host=_values.address(options["host"]),
             port=options["port"],
-            metrics_host=_address(options["metrics_host"]),
+            metrics_host=_values.address(options["metrics_host"], "metrics_host"),
             metrics_port=options["metrics_port"],
-            api_key=_key(options["api_key"]),
-            admin_key=_key(options["admin_key"]) or admin_key,
+            api_key=_values.key(options["api_key"]) or kept_key,
+            admin_key=_values.key(options["admin_key"], "admin_key") or kept_admin_key,
             hold_seconds=options["hold_seconds"],
             args={**_DEFAULT_ARGS, **_args(options["args"])},
         )
-        if not (
-            ipaddress.ip_address(settings.host).is_loopback or settings.api_key or options["allow_unauthenticated"]
-        ):
+        if not (_values.is_loopback(settings.host) or settings.api_key or options["allow_unauthenticated"]):
             raise Refused(f"on {settings.host} anyone could use the gateway: give it a key, or allow_unauthenticated")
         if settings.admin_key == settings.api_key:
             raise Refused("the admin key must differ from the clients' key, or every client could add workers")
@@ -116,7 +117,7 @@ class Settings:
 
     @property
     def url(self) -> str:
-        return endpoint.url(self.host, self.port, "https" if "tls-cert-path" in self.args else "http")
+        return endpoint.url(self.host, self.port, "https" if _CERTIFICATE in self.args else "http")
 
     @property
     def secrets(self) -> list[str]:
@@ -132,13 +133,16 @@ class Settings:
             "discovery-file": str(MANIFEST),
         }
         public = {name: value for name, value in self.args.items() if name not in self._secret_args}
+        if only_parse:
+            # Left out, a misspelt switch, or a value that YAML took for `false`, would pass unseen.
+            public |= {name: True for name, value in self.args.items() if value is False}
         call = "smg.parse_router_args(sys.argv[1:])" if only_parse else "smg.main()"
         return [Software(self.version).python, "-I", "-c", f"{_PRELUDE}; {call}", *_argv(public | ours)]
 
     def environment(self) -> dict[str, str]:
         words = _argv({name: self.args[name] for name in self._secret_args})
         words += [f"--control-plane-api-keys=gpufleet:gpufleet:admin:{self.admin_key}"]
-        return {SECRET_FLAGS: json.dumps(words + ([f"--api-key={self.api_key}"] if self.api_key else []))}
+        return {_SECRET_FLAGS: json.dumps(words + ([f"--api-key={self.api_key}"] if self.api_key else []))}
 
     def files(self) -> dict[Path, str]:
         return {UNIT_FILE: self._unit(), SECRETS_FILE: syntax.environment_file(self.environment())}
@@ -174,35 +178,21 @@ class Settings:
         return [name for name, value in self.args.items() if is_secret_flag(name) or has_url_credentials(str(value))]
 
 
-def _address(host: str) -> str:
-    try:
-        return str(ipaddress.ip_address(host))
-    except ValueError:
-        raise Refused(f"the gateway listens on an IP address of its host, or 0.0.0.0 for all, not {host!r}") from None
-
-
-def _key(key: str | None) -> str:
-    key = (key or "").strip()
-    if not (key.isascii() and key.isprintable()):
-        raise Refused("the gateway's keys must be printable ASCII")
-    return key
-
-
 def _args(written: Mapping[str, Any]) -> dict[str, Any]:
-    args = {name.lstrip("-").replace("_", "-"): value for name, value in written.items()}
+    args = _values.flags(written, dashed=True)
     for name, value in args.items():
-        if not re.fullmatch(r"[a-z0-9][a-z0-9-]*", name):
-            raise Refused(f"args: {re.split('[ =]', name)[0]!r}... is not a flag's name; write 'name: value'")
         # argparse takes any unambiguous beginning for the whole name.
         if clash := [flag for flag in (*_HAVE_OPTIONS, *_RESERVED) if flag.startswith(name)]:
             reason = "has an option of its own" if clash[0] in _HAVE_OPTIONS else "is not available"
             raise Refused(f"args: --{clash[0]} {reason}")
-        if value is None:
-            raise Refused(f"args: {name} has no value; for a switch write '{name}: true'")
-        if isinstance(_DEFAULT_ARGS.get(name), int) and not str(value).isdigit():
+        if meant := [flag for flag in (*_DEFAULT_ARGS, _CERTIFICATE) if flag.startswith(name) and flag != name]:
+            raise Refused(f"args: write {name} in full, as {meant[0]}")
+        if isinstance(_DEFAULT_ARGS.get(name), int) and not re.fullmatch("[0-9]+", str(value)):
             raise Refused(f"args: {name} must be a whole number")
-        syntax.require_passable("".join(_words(value)), f"args: {name}")
-    return args
+        if any(isinstance(item, dict | list) for item in (value if isinstance(value, list) else [value])):
+            raise Refused(f"args: {name} takes a value or a list of values; write pairs as 'KEY=VALUE'")
+    # No flag of SMG takes these words as its value.
+    return {name: {"true": True, "false": False}.get(str(value).lower(), value) for name, value in args.items()}
 
 
 def _words(value: Any) -> list[str]:

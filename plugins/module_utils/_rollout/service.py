@@ -3,14 +3,13 @@
 
 from __future__ import annotations
 
-import ipaddress
-import json
 import posixpath
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from typing import Any
 
+from .. import _values
 from .._checks.expectations import Expectations
 from .._errors import Refused
 from .._models.names import is_hub_id
@@ -47,8 +46,8 @@ class Service:
     launcher: list[str] = field(default_factory=list)
     adopts: str | None = None
     user: str | None = None
-    host: str = "127.0.0.1"
-    port: int = 30000
+    host: str = _values.SERVICE_HOST
+    port: int = _values.SERVICE_PORT
     api_key: str | None = None
     allow_unauthenticated: bool = False
     reasoning_parser: str = "auto"
@@ -109,7 +108,7 @@ def _require_sound(service: Service) -> None:
         raise Refused("model_revision applies only to a model given as a Hugging Face id")
     if not 0 < service.port < 65536:
         raise Refused(f"port {service.port} is not between 1 and 65535")
-    if not (ipaddress.ip_address(service.host).is_loopback or service.api_key or service.allow_unauthenticated):
+    if not (_values.is_loopback(service.host) or service.api_key or service.allow_unauthenticated):
         raise Refused(f"on {service.host} anyone could use it: set api_key, or allow_unauthenticated: true")
     if service.gpus is not None and "CUDA_VISIBLE_DEVICES" in service.env:
         raise Refused("give either gpus or CUDA_VISIBLE_DEVICES, not both")
@@ -156,48 +155,12 @@ def _python(path: str) -> str:
     return path
 
 
-def _host(host: str) -> str:
-    try:
-        return str(ipaddress.ip_address("127.0.0.1" if host == "localhost" else host.strip("[] ")))
-    except ValueError:
-        raise Refused(f"host must be an IP address of this host, or 0.0.0.0 for all, not {host!r}") from None
-
-
-def _api_key(key: object) -> str | None:
-    if not isinstance(key, str):
-        raise Refused("YAML did not read api_key as text: put it in quotes")
-    # A vaulted value or a file's contents often end in a newline, which no HTTP header can hold.
-    key = key.strip()
-    if not re.fullmatch(r"([!-,.-~][ -~]*)?", key):
-        raise Refused("api_key must be printable ASCII and must not start with a dash")
-    return key or None
-
-
 def _parser(name: object) -> str:
     if name is False:
         return "none"
     if not isinstance(name, str) or not name.strip():
         raise Refused(f"a parser is auto, none or a name, not {name!r}")
     return name.strip().lower() if name.strip().lower() in ("auto", "none") else name.strip()
-
-
-def _args(args: Mapping[str, Any]) -> dict[str, Any]:
-    cleaned: dict[str, Any] = {}
-    for written, value in args.items():
-        name = written.strip().lstrip("-")
-        if not re.fullmatch(r"\w[\w.-]*", name, re.ASCII):
-            raise Refused(f"args: {re.split('[ =]', written)[0]!r}... is not a flag's name; write 'name: value'")
-        if value is None:
-            raise Refused(f"args: {name} has no value; for a switch write '{name}: true'")
-        require_passable(value if isinstance(value, str) else _text_in(value), f"args: {name}")
-        if cleaned.setdefault(name, value) != value:
-            raise Refused(f"args sets --{name} twice, with different values")
-    return cleaned
-
-
-def _text_in(value: Any) -> str:
-    items = value if isinstance(value, list) else [value]
-    return "".join(item if isinstance(item, str) else json.dumps(item, ensure_ascii=False) for item in items)
 
 
 def _env(env: Mapping[str, Any]) -> dict[str, str]:
@@ -222,11 +185,11 @@ _READERS: dict[str, Any] = {
     "python": _python,
     "adopts": _unit_name,
     "launcher": _launcher,
-    "host": _host,
-    "api_key": _api_key,
+    "host": _values.address,
+    "api_key": _values.key,
     "reasoning_parser": _parser,
     "tool_call_parser": _parser,
-    "args": _args,
+    "args": _values.flags,
     "env": _env,
     "gpus": _gpus,
 }

@@ -12,15 +12,15 @@ OPTIONS = {
     "metrics_host": "127.0.0.1",
     "metrics_port": 29000,
     "api_key": None,
-    "admin_key": None,
+    "admin_key": "hush-admin",
     "allow_unauthenticated": False,
     "hold_seconds": 120,
     "args": {},
 }
 
 
-def parse(**options):
-    return settings.Settings.parse(OPTIONS | options, "hush-admin")
+def parse(old=None, **options):
+    return settings.Settings.parse(OPTIONS | options, old)
 
 
 def test_no_secret_is_in_the_unit():
@@ -47,11 +47,48 @@ def test_neither_the_order_of_flags_nor_the_hold_is_a_reason_to_restart():
         ({"args": {"api-k": "x"}}, "--api-key has an option"),
         ({"args": {"worker_urls": ["http://a"]}}, "not available"),
         ({"args": {"retry-max-retries": "many"}}, "whole number"),
+        ({"args": {"retry-max": 5}}, "in full, as retry-max-retries"),
+        ({"args": {"queue_size": 1, "queue-size": 2}}, "twice"),
+        ({"args": {"selector": {"app": "llm"}}}, "KEY=VALUE"),
+        ({"api_key": 83}, "api_key as text"),
+        ({"admin_key": True}, "admin_key as text"),
+        ({"version": "1.0"}, "one release"),
     ],
 )
 def test_refusals(options, complaint):
     with pytest.raises(Refused, match=complaint):
         parse(**options)
+
+
+@pytest.mark.parametrize(
+    ("written", "clean"),
+    [
+        ({"host": "localhost"}, {}),
+        ({"host": "[0::1]"}, {"host": "::1"}),
+        ({"api_key": "sk-1\r\n"}, {"api_key": "sk-1"}),
+        ({"args": {"log-json": "True", "dp_aware": "false"}}, {"args": {"log-json": True}}),
+        ({"args": {"retry-max-retries": "2"}}, {}),
+    ],
+)
+def test_other_spellings_mean_the_same(written, clean):
+    assert parse(**written).files() == parse(**clean).files()
+
+
+def test_a_flag_that_is_off_is_shown_to_the_parser_but_not_to_the_gateway():
+    given = parse(args={"log-jsno": False})
+    assert "--log-jsno" in given.command(only_parse=True)
+    assert "--log-jsno" not in given.command()
+
+
+def test_a_key_that_goes_missing_is_kept_until_it_is_dropped_in_so_many_words():
+    old = parse(api_key="hush-client")
+    assert parse(old, host="0.0.0.0", api_key="", admin_key=None) == parse(host="0.0.0.0", api_key="hush-client")
+    assert parse(old, allow_unauthenticated=True).api_key == ""
+
+
+def test_a_replica_does_not_stand_in_for_itself_or_count_twice():
+    with pytest.raises(Refused, match="leave 1 live"):
+        replicas.require_spare("m", ["a"], ["a", "b", "b"], 2, lambda _url: True)
 
 
 def test_a_live_replica_stays_unless_enough_others_answer():

@@ -1,0 +1,58 @@
+# SPDX-License-Identifier: GPL-3.0-or-later
+"""Addresses, keys and flags as people write them, for servers and gateways alike."""
+
+from __future__ import annotations
+
+import ipaddress
+import json
+import re
+from collections.abc import Mapping
+from typing import Any
+
+from ._errors import Refused
+from ._systemd.syntax import require_passable
+
+# Where a service listens unless told otherwise.
+SERVICE_HOST = "127.0.0.1"
+SERVICE_PORT = 30000
+
+
+def address(host: str, option: str = "host") -> str:
+    try:
+        return str(ipaddress.ip_address("127.0.0.1" if host == "localhost" else host.strip("[] ")))
+    except ValueError:
+        raise Refused(f"{option} must be an IP address of this host, or 0.0.0.0 for all, not {host!r}") from None
+
+
+def is_loopback(host: str) -> bool:
+    return ipaddress.ip_address(host).is_loopback
+
+
+def key(written: object, option: str = "api_key") -> str | None:
+    if not isinstance(written, str | None):
+        raise Refused(f"YAML did not read {option} as text: put it in quotes")
+    # A vaulted value or a file's contents often end in a newline, which no HTTP header can hold.
+    text = (written or "").strip()
+    if not re.fullmatch(r"([!-,.-~][ -~]*)?", text):
+        raise Refused(f"{option} must be printable ASCII and must not start with a dash")
+    return text or None
+
+
+def flags(args: Mapping[str, Any], *, dashed: bool = False) -> dict[str, Any]:
+    """By their bare names, in which `dashed` also replaces the underscores."""
+    cleaned: dict[str, Any] = {}
+    for written, value in args.items():
+        name = (written.replace("_", "-") if dashed else written).strip().lstrip("-")
+        if not re.fullmatch(r"\w[\w.-]*", name, re.ASCII):
+            raise Refused(f"args: {re.split('[ =]', written)[0]!r}... is not a flag's name; write 'name: value'")
+        if value is None:
+            raise Refused(f"args: {name} has no value; for a switch write '{name}: true'")
+        require_passable(_text_in(value), f"args: {name}")
+        if cleaned.setdefault(name, value) != value:
+            raise Refused(f"args sets --{name} twice, with different values")
+    return cleaned
+
+
+def _text_in(value: Any) -> str:
+    items = value if isinstance(value, list) else [value]
+    return "".join(item if isinstance(item, str) else json.dumps(item, ensure_ascii=False) for item in items)

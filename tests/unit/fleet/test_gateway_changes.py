@@ -1,0 +1,155 @@
+# SPDX-License-Identifier: GPL-3.0-or-later
+"""Changes of the gateway and of its workers, against a stand-in for SMG's control plane."""
+
+from __future__ import annotations
+
+import json
+from dataclasses import replace
+from types import SimpleNamespace
+
+import pytest
+from ansible_collections.gpufleet.inference.plugins.module_utils._checks.outcome import Outcome
+from ansible_collections.gpufleet.inference.plugins.module_utils._engine.client import Client
+from ansible_collections.gpufleet.inference.plugins.module_utils._errors import Failure, Refused
+from ansible_collections.gpufleet.inference.plugins.module_utils._gateway import install, membership, roster
+from ansible_collections.gpufleet.inference.plugins.module_utils._gateway.control_plane import Worker
+from ansible_collections.gpufleet.inference.plugins.module_utils._gateway.roster import Member
+from ansible_collections.gpufleet.inference.plugins.module_utils._gateway.settings import Settings
+from ansible_collections.gpufleet.inference.plugins.module_utils._jobs.report import Report
+
+A, B = "http://a.invalid:1", "http://b.invalid:1"
+OLD = Settings("1.13.0", "127.0.0.1", 1, "127.0.0.1", 2, "key", "admin", 120, {})
+NEW = replace(OLD, args={"policy": "random"})
+
+
+class Gateway:
+    """Uses what the manifest lists, and goes on listing the others as draining."""
+
+    def __init__(self):
+        self.held, self.unused, self.dead = set(), set(), set()
+
+    def manifest(self):
+        return {each["url"] for each in json.loads(roster.MANIFEST.read_text())["workers"]}
+
+    def workers(self):
+        used = self.manifest() - self.unused
+        return {
+            url: Worker(url, url, "m", "ready" if url in used else "draining", url in self.held, {}) for url in (A, B)
+        }
+
+    def wait(self, reached, what, _patience=None):
+        if not reached(self.workers()):
+            raise Failure(f"did not {what}")
+        return self.workers()
+
+    def hold(self, worker):
+        self.held.add(worker.url)
+
+    def set_apart(self, worker):
+        return worker
+
+    refresh = set_apart
+
+
+@pytest.fixture
+def gateway(tmp_path, monkeypatch):
+    stand_in = Gateway()
+    monkeypatch.setattr(roster, "MANIFEST", tmp_path / "workers.json")
+    monkeypatch.setattr(roster, "_RECORD", tmp_path / "roster.json")
+    monkeypatch.setattr(membership, "STATE", tmp_path)
+    monkeypatch.setattr(Settings, "load", lambda: OLD)
+    monkeypatch.setattr(Client, "status", lambda client, *_path, **_options: client.url not in stand_in.dead and 200)
+    for module in (membership, install):
+        monkeypatch.setattr(module, "ControlPlane", lambda *_settings: stand_in)
+    roster.save({"a": Member(A), "b": Member(B)})
+    return stand_in
+
+
+def wish(name, state="present", **options):
+    entry = {"name": name, "url": None, "state": state, "min_replicas": 0, "replicas": [], "checks": [], **options}
+    result = membership.converge({"workers": [entry], "timeout": 1}, Report(), check_mode=False)
+    return [worker["status"] for worker in result["workers"]]
+
+
+def test_one_of_two_leaves_and_the_other_is_then_refused(gateway):
+    assert wish("a", "drained", min_replicas=1) == ["out"]
+    with pytest.raises(Refused, match="leave 0 live"):
+        wish("b", "drained", min_replicas=1)
+    assert gateway.manifest() == {B}
+
+
+def test_the_last_worker_is_held_although_a_removed_one_is_still_listed(gateway):
+    wish("b", "absent")
+    assert wish("a", "drained") == ["held"]
+    assert gateway.manifest() == {A}
+
+
+def test_draining_a_misspelt_name_is_refused_unless_its_address_says_it_is_new(gateway):
+    with pytest.raises(Refused, match="no worker aa, only: a, b"):
+        wish("aa", "drained")
+    assert wish("new", "drained", url="http://new.invalid:1") == []
+
+
+def test_a_renamed_worker_is_neither_kept_out_nor_kept_in_by_its_old_name(gateway):
+    wish("a", "drained")
+    assert wish("renamed", url=A) == ["ready"]
+    wish("renamed", "absent")
+    assert gateway.manifest() == {B}
+
+
+def test_a_worker_that_failed_through_the_gateway_gets_in_only_by_passing(gateway, monkeypatch):
+    monkeypatch.setattr(membership.suite, "verify", lambda *_given, **_options: [Outcome("reasoning", status, "leak")])
+    status = "failed"
+    for checks in (["reasoning"], []):
+        with pytest.raises(Failure, match="a fails through the gateway: reasoning: leak"):
+            wish("a", url=A, checks=checks)
+        assert gateway.manifest() == {B}
+    status = "passed"
+    assert wish("a", url=A) == ["ready"]
+    assert roster.load()["a"] == Member(A)
+
+
+@pytest.fixture
+def starts(gateway, monkeypatch):
+    """With any settings but the old ones, the gateway does not use the worker A."""
+    started = []
+
+    def start(settings):
+        started.append(settings)
+        gateway.unused = set() if settings == OLD else {A}
+
+    monkeypatch.setattr(install, "_start", start)
+    return started
+
+
+def test_settings_with_which_the_gateway_loses_a_live_worker_are_taken_back(starts):
+    with pytest.raises(Failure, match=f"(?s)does not use {A}.*previous settings again"):
+        install._replace(OLD, NEW)
+    assert starts == [NEW, OLD]
+
+
+def test_a_worker_that_died_meanwhile_is_not_held_against_the_settings(gateway, starts):
+    gateway.dead = {A}
+    install._replace(OLD, NEW)
+    assert starts == [NEW]
+
+
+def test_a_new_key_is_not_taken_back_for_workers_that_still_have_the_old_one(starts):
+    install._replace(OLD, replace(OLD, api_key="new"))
+    assert [each.api_key for each in starts] == ["new"]
+
+
+def test_a_full_disk_brings_the_old_settings_back(gateway, monkeypatch):
+    def start(settings):
+        if settings == NEW:
+            raise OSError("No space left on device")
+
+    monkeypatch.setattr(install, "_start", start)
+    with pytest.raises(Failure, match=r"No space left on device\nIt runs with its previous settings again"):
+        install._replace(OLD, NEW)
+
+
+def test_a_parser_that_dies_in_silence_is_a_refusal(monkeypatch):
+    monkeypatch.setattr(install, "run", lambda *_argv, **_options: SimpleNamespace(returncode=-9, stderr=""))
+    with pytest.raises(Refused, match="status -9"):
+        install._validate(NEW)
