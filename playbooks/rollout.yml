@@ -28,16 +28,23 @@
         __sglang_gateway_in_rollout: "{{ hostvars.localhost.__sglang_rollout is defined }}"
 
 - name: Change the canary, then the other batches
-  hosts: "{{ hostvars.localhost.__sglang_rollout.order | default([]) }}"
+  # If the first play had no hosts, the plan is that of an earlier import of this playbook, for another group.
+  hosts: >-
+    {{ hostvars.localhost.__sglang_rollout.order | default([])
+       | select('in', query('ansible.builtin.inventory_hostnames', sglang_group | default('sglang_servers'))) | list }}
   gather_facts: false
   strategy: linear
   serial: "{{ hostvars.localhost.__sglang_rollout.serial | default([1], true) }}"
   max_fail_percentage: 0
   tasks:
+    # Replicas of one model on one host take turns, in waves. Such a host has a batch to itself.
     - name: Run the batch
       ansible.builtin.include_role:
         name: gpufleet.inference.sglang_fleet
-        tasks_from: batch
+        tasks_from: "{{ 'wave' if hostvars.localhost.__sglang_rollout.fronted else 'plain_wave' }}"
+      loop: "{{ range(hostvars.localhost.__sglang_rollout.waves[inventory_hostname] | length) | list }}"
+      loop_control:
+        loop_var: __sglang_fleet_wave
       vars:
         __sglang_fleet_undo: false
 
@@ -51,7 +58,10 @@
     - name: Revert the host
       ansible.builtin.include_role:
         name: gpufleet.inference.sglang_fleet
-        tasks_from: batch
+        tasks_from: "{{ 'wave' if hostvars.localhost.__sglang_rollout.fronted else 'plain_wave' }}"
+      loop: "{{ range(hostvars.localhost.__sglang_rollout.reverts[inventory_hostname] | length) | list }}"
+      loop_control:
+        loop_var: __sglang_fleet_wave
       vars:
         __sglang_fleet_undo: true
 
@@ -66,7 +76,11 @@
         rollout: "{{ hostvars.localhost.__sglang_rollout }}"
       register: __sglang_summary
 
-    - name: Fail if anything did
+    # Unlike a skipped task, this starts no process.
+    - name: End a good run
+      ansible.builtin.meta: end_play
+      when: __sglang_summary.verdict | length == 0
+
+    - name: Fail the run
       ansible.builtin.fail:
         msg: "{{ __sglang_summary.verdict }}"
-      when: __sglang_summary.verdict | length > 0

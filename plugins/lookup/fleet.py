@@ -68,12 +68,13 @@ class _Questions:
 
     def returning(self) -> list[steps.Entry]:
         rollout = self._rollout()
-        return steps.returning(rollout, self._host, self._services(rollout, self._host), _results(self._variables))
+        wave = _results(rollout, self._variables)
+        return steps.returning(rollout, self._host, self._services(rollout, self._host), wave)
 
     def record(self) -> dict[str, Any]:
         rollout, undo = self._rollout(), self._options["undo"]
         for host, services in [(each, self._services(rollout, each)) for each in self._variables["ansible_play_batch"]]:
-            state.record(rollout, host, services, _results(self._hostvars[host]), undo)
+            state.record(rollout, host, services, _results(rollout, self._hostvars[host]), undo)
         if rollout.errors and not undo:
             state.choose_reverts(rollout)
         return rollout.dump()
@@ -95,9 +96,12 @@ class _Questions:
         return (rollout.reverts if self._options["undo"] else rollout.waves)[host][self._options["wave"]]
 
 
-def _results(variables: Mapping[str, Any]) -> state.Wave:
-    """What the tasks of a wave have registered."""
-    capacity, leaving, returning = (
-        variables.get(f"__sglang_fleet_{task}", {}) for task in ("capacity", "leaving", "returning")
+def _results(rollout: state.Rollout, variables: Mapping[str, Any]) -> state.Wave:
+    """What the tasks of a wave have registered. Those for gateways run only in a fleet that has one."""
+    gateway_results: Mapping[str, Any] = variables if rollout.fronted else {}
+    return state.Wave.of(
+        variables.get("__sglang_fleet_capacity", {}),
+        gateway_results.get("__sglang_fleet_leaving", {}),
+        variables["sglang_result"],
+        gateway_results.get("__sglang_fleet_returning", {}),
     )
-    return state.Wave.of(capacity, leaving, variables["sglang_result"], returning)

@@ -5,8 +5,10 @@ from __future__ import annotations
 
 import json
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from typing import Any
+
+from ansible.module_utils.parsing.convert_bool import boolean
 
 from ...module_utils._errors import Refused
 from . import batches, inventory
@@ -31,6 +33,8 @@ class Row:
     # How the gateway's clients were kept from it: drained or held.
     gateway: str | None = None
     earlier_revision: int | None = None
+    # Where it serves now, as seen from its own host.
+    url: str | None = None
 
     @property
     def name(self) -> str:
@@ -69,20 +73,27 @@ class Rollout:
 
     @classmethod
     def load(cls, data: Mapping[str, Any]) -> Rollout:
-        # Ansible's own lists and dictionaries cannot be copied as plain ones can.
-        plain = json.loads(json.dumps({name: data[name] for name in cls.__dataclass_fields__}))
+        plain = json.loads(str(data["record"]))
         rows, fleet = [Row(**row) for row in plain["rows"]], [Replica(**each) for each in plain["fleet"]]
         return cls(**{**plain, "rows": rows, "fleet": fleet})
 
     def dump(self) -> dict[str, Any]:
-        """With what the plays' keywords need."""
+        """Ansible walks through all of a variable at each use, so what the plays do not read is one text."""
         return {
-            **asdict(self),
+            "record": json.dumps(self, default=vars),
+            "errors": list(self.errors),
+            "waves": self.waves,
+            "reverts": self.reverts,
+            "fronted": self.fronted,
             "order": [host for batch in self.batches for host in batch],
             "serial": [len(batch) for batch in self.batches],
             "revert_order": list(self.reverts),
             "reporter": [*self.errors, *self.hosts][:1],
         }
+
+    @property
+    def fronted(self) -> bool:
+        return any(replica.gateways for replica in self.fleet)
 
     def rows_of(self, host: str, services: Sequence[str]) -> list[Row]:
         return [row for row in self.rows if row.host == host and row.service in services]
@@ -93,17 +104,20 @@ class Rollout:
 
 def begin(hostvars: Hostvars, hosts: Sequence[str], options: Mapping[str, Any]) -> Rollout:
     """From the first pass over `hosts`, which may already have been the whole rollout."""
-    rollout = Rollout(options["operation"], list(hosts), revert_all=options["revert"])
+    rollout = Rollout(options["operation"], list(hosts))
     for host in hosts:
         _take_first_result(rollout, host, hostvars[host]["sglang_result"])
     actions = {row.name: row.action for row in rollout.rows if row.outcome == "pending"}
     try:
+        rollout.revert_all = _switch(options["revert"], "sglang_revert_on_failure")
         only = inventory.names(options["only"])
         if not rollout.errors and (unknown := set(only) - {row.service for row in rollout.rows}):
             raise Refused(f"sglang_only names {', '.join(sorted(unknown))}, but no host of this run has such a service")
         batch_size = batches.size(options["batch_size"], len(hosts))
         if not rollout.errors and (actions or options["gateways"]):
             rollout.fleet = inventory.read(hostvars, options["servers"], options["gateways"])
+            if unseen := actions.keys() - {replica.name for replica in rollout.fleet}:
+                raise Refused(f"{min(unseen)} is not in the inventory: sglang_services cannot be a play's variable")
             for gateway in options["gateways"]:
                 inventory.gateway_key(hostvars, gateway, rollout.fleet)
             _schedule(rollout, batches.arrange(rollout.fleet, actions, batch_size), actions, options["check_mode"])
@@ -137,8 +151,16 @@ def choose_reverts(rollout: Rollout) -> None:
         for row in rollout.rows
         if row.action == "restart" and row.outcome in outcomes and row.revision != row.earlier_revision
     }
+    waves = batches.waves(rollout.fleet, actions)
     hosts = [host for batch in reversed(rollout.batches) for host in reversed(batch)]
-    rollout.reverts = {host: waves for host in hosts if (waves := batches.waves(host, rollout.fleet, actions))}
+    rollout.reverts = {host: waves[host] for host in hosts if host in waves}
+
+
+def _switch(value: Any, variable: str) -> bool:
+    try:
+        return bool(boolean(value or False))
+    except TypeError:
+        raise Refused(f"{variable} must be true or false, not {value!r}") from None
 
 
 def _schedule(rollout: Rollout, arranged: list[list[str]], actions: Mapping[str, str], check_mode: bool) -> None:
@@ -147,7 +169,7 @@ def _schedule(rollout: Rollout, arranged: list[list[str]], actions: Mapping[str,
         row.batch = numbers[row.host]
     if not check_mode:
         rollout.batches = arranged
-        rollout.waves = {host: batches.waves(host, rollout.fleet, actions) for host in numbers}
+        rollout.waves = batches.waves(rollout.fleet, actions)
 
 
 def _take_first_result(rollout: Rollout, host: str, result: Result) -> None:
@@ -182,6 +204,7 @@ def _take_change(rollout: Rollout, host: str, rows: Sequence[Row], result: Resul
 def _update(row: Row, service: Result) -> None:
     if "revision" in service:
         row.revision, row.version, row.outage = service["revision"], service["version"], service.get("outage")
+        row.url = service["url"]
 
 
 def _trouble(result: Result) -> bool:

@@ -8,7 +8,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from ...module_utils._engine import endpoint
-from ...module_utils._gateway.membership import CHECKS
+from ...module_utils._gateway.checks import THROUGH_GATEWAY
 from . import batches
 from .inventory import Replica
 from .state import Result, Rollout, Wave
@@ -33,27 +33,34 @@ def standing_workers(fleet: Sequence[Replica], gateway: str, rollout: Rollout | 
 def capacity(rollout: Rollout, services: Mapping[str, Sequence[str]], undo: bool) -> list[Entry]:
     """For the replicas of a whole batch that are behind no gateway. `services` has the names by host."""
     stopping = [each for host in services for each in _stopping(rollout, host, services[host], undo)]
+    stopped = {replica.name for replica in stopping}
+    running = {row.name: row.url for row in rollout.rows}
     models: dict[str, Entry] = {}
     for replica in (each for each in stopping if not each.gateways):
-        if wanted := batches.minimum(replica, rollout.fleet):
-            staying = [peer.url for peer in batches.peers(replica, rollout.fleet) if peer not in stopping]
-            model = models.setdefault(replica.model, {"name": replica.model, "leaving": [], "min_replicas": 0})
-            model.update(staying=staying, min_replicas=max(wanted, model["min_replicas"]))
-            model["leaving"].append(replica.url)
+        peers = batches.peers(replica, rollout.fleet)
+        if wanted := batches.minimum(replica, len(peers)):
+            if replica.model not in models:
+                staying = [_url(peer, running.get(peer.name)) for peer in peers if peer.name not in stopped]
+                models[replica.model] = {"name": replica.model, "leaving": [], "staying": staying, "min_replicas": 0}
+            model = models[replica.model]
+            model["min_replicas"] = max(wanted, model["min_replicas"])
+            model["leaving"].append(_url(replica, running.get(replica.name)))
     return list(models.values())
 
 
 def leaving(rollout: Rollout, host: str, services: Sequence[str]) -> list[Entry]:
-    entries = {
-        replica.name: {
+    moving = [row.service for row in rollout.rows_of(host, services) if row.action != "relink"]
+    entries: dict[str, Entry] = {}
+    # Those that go for good leave first, so that the gateway holds the requests of one that this leaves alone.
+    for replica in sorted(_replicas(rollout, host, moving), key=lambda each: each.runs):
+        peers = [peer.name for peer in batches.peers(replica, rollout.fleet)]
+        entries[replica.name] = {
             "name": replica.name,
+            "url": replica.url,
             "state": "drained",
-            "min_replicas": batches.minimum(replica, rollout.fleet),
-            "replicas": [peer.name for peer in batches.peers(replica, rollout.fleet)],
+            "min_replicas": batches.minimum(replica, len(peers)),
+            "replicas": peers,
         }
-        for replica in _replicas(rollout, host, services)
-        if rollout.rows_of(host, [replica.service])[0].action != "relink"
-    }
     return _by_gateway(rollout, entries)
 
 
@@ -70,7 +77,7 @@ def returning(rollout: Rollout, host: str, services: Sequence[str], wave: Wave) 
         elif result.get("done") or (result.get("action") == "none" and replica.runs):
             # What the server itself does not pass cannot be held against the gateway.
             passed = [check["name"] for check in result["checks"] if check["status"] == "passed"]
-            checks = [name for name in CHECKS if name in passed or (name == "generation" and _sane(result))]
+            checks = [name for name in THROUGH_GATEWAY if name in passed or (name == "generation" and _sane(result))]
             entries[replica.name] = {"name": replica.name, "url": _url(replica, result["url"]), "checks": checks}
         elif rollout.rows_of(host, [replica.service])[0].action != "start":
             entries[replica.name] = {"name": replica.name}
@@ -81,10 +88,13 @@ def _sane(result: Result) -> bool:
     return any(check["name"] == "generation" and check["status"] != "failed" for check in result["checks"])
 
 
-def _url(replica: Replica, own_url: str) -> str:
-    """A rollback may have brought back another port than the inventory's."""
+def _url(replica: Replica, own_url: str | None) -> str:
+    """Before its change, and after a rollback, a server may listen elsewhere than the inventory says."""
+    if not own_url:
+        return replica.url
     own = urlsplit(own_url)
-    return endpoint.url(str(urlsplit(replica.url).hostname), int(own.port or 0), own.scheme)
+    host = urlsplit(replica.url).hostname if own.hostname in ("127.0.0.1", "::1") else own.hostname
+    return endpoint.url(str(host), int(own.port or 0), own.scheme)
 
 
 def _replicas(rollout: Rollout, host: str, services: Sequence[str]) -> list[Replica]:
@@ -98,7 +108,8 @@ def _stopping(rollout: Rollout, host: str, services: Sequence[str], undo: bool) 
 
 def _by_gateway(rollout: Rollout, entries: Mapping[str, Entry]) -> list[Entry]:
     workers: dict[str, list[Entry]] = {}
-    for replica in (each for each in rollout.fleet if each.name in entries):
-        for gateway in replica.gateways:
-            workers.setdefault(gateway, []).append(entries[replica.name])
+    gateways = {replica.name: replica.gateways for replica in rollout.fleet}
+    for name, entry in entries.items():
+        for gateway in gateways[name]:
+            workers.setdefault(gateway, []).append(entry)
     return [{"gateway": gateway, "workers": own} for gateway, own in workers.items()]

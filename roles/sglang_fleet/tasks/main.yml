@@ -21,7 +21,7 @@
     __sglang_rollout: >-  # noqa: var-naming[no-role-prefix]
       {{ lookup('gpufleet.inference.fleet', 'plan', operation=__sglang_fleet_goal, check_mode=ansible_check_mode,
                 servers=__sglang_fleet_servers, gateways=__sglang_fleet_gateways, only=sglang_only | default([]),
-                batch_size=sglang_batch_size | default(1), revert=sglang_revert_on_failure | default(false) | bool) }}
+                batch_size=sglang_batch_size | default(1), revert=sglang_revert_on_failure | default(false)) }}
   run_once: true
   delegate_to: localhost
   delegate_facts: true

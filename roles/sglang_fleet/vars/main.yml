@@ -1,6 +1,10 @@
 ---
 __sglang_fleet_servers: "{{ query('ansible.builtin.inventory_hostnames', sglang_group | default('sglang_servers')) }}"
-__sglang_fleet_gateways: "{{ groups[sglang_gateway_group | default('sglang_gateways')] | default([]) }}"
+# With a misspelt group taken for an empty one, servers would restart without leaving their gateway.
+__sglang_fleet_gateways: >-
+  {{ groups.sglang_gateways | default([]) if sglang_gateway_group is undefined
+     else groups[sglang_gateway_group] if sglang_gateway_group in groups
+     else undef(hint='sglang_gateway_group is ' ~ sglang_gateway_group ~ ', but the inventory has no such group') }}
 __sglang_fleet_goal: "{{ __sglang_fleet_operation | default('apply') }}"
 # With no other host to wait for, one transaction does it all, and validates alongside the standby's start.
 __sglang_fleet_at_once: >-

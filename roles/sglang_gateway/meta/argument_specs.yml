@@ -14,7 +14,9 @@ argument_specs:
       sglang_gateway_version: {description: The SMG release. V(1.13.0) if left out., type: str}
       sglang_gateway_host: {description: The address to listen on. V(127.0.0.1) if left out., type: str}
       sglang_gateway_port: {description: V(30080) if left out., type: int}
-      sglang_gateway_api_key: {description: "The clients' key. If left out, that of its workers.", type: str}
+      sglang_gateway_api_key:
+        description: The clients' key. If left out, that of its workers, or else the one it has.
+        type: str
       sglang_gateway_admin_key: {description: "The control plane's key. If left out, a random one.", type: str}
       sglang_gateway_allow_unauthenticated: {description: Allow listening beyond loopback without a key., type: bool}
       sglang_gateway_metrics_host: {description: The address of the metrics. V(127.0.0.1) if left out., type: str}

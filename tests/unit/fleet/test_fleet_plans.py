@@ -64,7 +64,7 @@ def test_unchanged_hosts_are_in_no_batch_and_new_ones_go_first():
 @given(st.lists(st.lists(st.sampled_from("ab"), min_size=1, max_size=3), min_size=1, max_size=6), st.integers(1, 6))
 def test_no_step_takes_out_the_last_of_several_replicas(layout, batch_size):
     hosts = {
-        f"h{number}": [service(f"s{slot}", model) for slot, model in enumerate(models)]
+        f"h{number}": [service(f"s{slot}", model, port=30000 + slot) for slot, model in enumerate(models)]
         for number, models in enumerate(layout)
     }
     rollout = plan(hosts, batch_size=batch_size)
@@ -81,8 +81,8 @@ def test_no_step_takes_out_the_last_of_several_replicas(layout, batch_size):
 
 
 def test_a_new_replica_starts_before_its_twin_on_the_same_host_restarts():
-    fleet = plan({"h1": [service(), service("twin")]}).fleet
-    assert batches.waves("h1", fleet, {"h1/api": "restart", "h1/twin": "start"}) == [["twin"], ["api"]]
+    fleet = plan({"h1": [service(), service("twin", port=30001)]}).fleet
+    assert batches.waves(fleet, {"h1/api": "restart", "h1/twin": "start"}) == {"h1": [["twin"], ["api"]]}
 
 
 def test_batches_shrink_to_keep_the_wanted_replicas():
@@ -112,6 +112,12 @@ def test_retiring_a_whole_model_needs_no_replica():
     [
         ({"batch_size": "0"}, "sglang_batch_size"),
         ({"batch_size": "two"}, "sglang_batch_size"),
+        ({"batch_size": "1,50%"}, "one number of hosts or one percentage"),
+        ({"revert": "ture"}, "sglang_revert_on_failure must be true or false"),
+        ({"variables": {"sglang_address": "node"}}, "h1/api and h2/api are both at http://node:30000"),
+        ({"variables": {"sglang_services": []}}, "h1/api is not in the inventory"),
+        ({"variables": {"sglang_services": "api"}}, "must be a list"),
+        ({"only": 5}, "sglang_only names 5"),
         ({"only": "api, apy"}, "sglang_only names apy"),
         ({"variables": {"sglang_min_replicas": -1}}, "whole number"),
         ({"variables": {"sglang_min_replicas": 2}}, "only 1 other replicas"),
@@ -136,7 +142,7 @@ def test_the_state_survives_its_way_through_ansible_and_holds_no_key():
 
 
 def test_a_gateway_takes_the_one_key_of_its_workers():
-    hostvars = {"gw": {}, "h1": {"sglang_services": [service(api_key="a\n"), service("b", api_key="b")]}}
+    hostvars = {"gw": {}, "h1": {"sglang_services": [service(api_key="a\n"), service("b", port=1, api_key="b")]}}
     with pytest.raises(Refused, match="h1/b differs"):
         inventory.gateway_key(hostvars, "gw", inventory.read(hostvars, ["h1"], ["gw"]))
     hostvars["gw"]["sglang_gateway_services"] = ["api"]
@@ -188,3 +194,52 @@ def test_after_a_refusal_an_earlier_result_is_not_taken_for_this_one():
 @pytest.mark.parametrize(("value", "size"), [("", 1), (" 3 ", 3), ("1%", 1), ("100%", 30)])
 def test_batch_sizes_as_a_survey_gives_them(value, size):
     assert batches.size(value, 30) == size
+
+
+@pytest.mark.parametrize(("written", "meant"), [("on", True), ("True", True), ("off", False), ("", False), (1, True)])
+def test_the_revert_switch_as_text(written, meant):
+    assert plan(replicas(2), revert=written).revert_all is meant
+
+
+def test_while_the_port_changes_replicas_are_asked_where_they_listen_now():
+    rollout = plan({host: [service(port=31000)] for host in ("h1", "h2", "h3")})
+    moved = {"services": [answer("api", "restart", True, 2) | {"url": "http://127.0.0.1:31000"}]}
+    finish(rollout, "h1", moved)
+    (model,) = steps.capacity(rollout, {"h2": ["api"]}, undo=False)
+    assert (model["leaving"], model["staying"]) == (["http://h2:30000"], ["http://h1:31000", "http://h3:30000"])
+
+
+def test_a_replica_is_removed_only_after_the_others_have_restarted():
+    hosts = {"o1": [service(model="/other")], "h1": [{"name": "api", "state": "absent"}], "h2": [service()]}
+    assert plan(hosts, {"h1": "remove"}, batch_size=9).batches == [["o1"], ["h2"], ["h1"]]
+
+
+def test_on_one_host_the_replica_that_stops_leaves_the_gateway_first():
+    rollout = plan({"h1": [service(), service("twin", port=30001, state="stopped")]}, gateways=["gw"])
+    (item,) = steps.leaving(rollout, "h1", ["api", "twin"])
+    assert [(each["name"], each["min_replicas"]) for each in item["workers"]] == [("h1/twin", 1), ("h1/api", 0)]
+
+
+@pytest.mark.parametrize(
+    ("address", "url"), [("LLM1", "http://llm1:30000"), ("[2001:DB8::1]", "http://[2001:db8::1]:30000")]
+)
+def test_a_worker_returns_under_the_address_with_which_it_joined(address, url):
+    rollout = plan({"h1": [service(host="::")]}, gateways=["gw"], variables={"sglang_address": address})
+    (item,) = steps.returning(rollout, "h1", ["api"], state.Wave.of(SKIPPED, SKIPPED, committed(), {}))
+    assert steps.standing_workers(rollout.fleet, "gw", rollout)[0]["url"] == item["workers"][0]["url"] == url
+
+
+def test_args_given_as_text_name_the_model():
+    assert plan({"h1": [service(args='{"served_model_name": "qwen"}')]}).fleet[0].model == "qwen"
+
+
+def test_a_gateway_may_name_the_service_of_another_fleet_but_not_a_misspelt_one():
+    hostvars = {"h1": {"sglang_services": [service()]}, "o1": {"sglang_services": [service("other")]}}
+    assert inventory.read(hostvars | {"gw": {"sglang_gateway_services": "api, other"}}, ["h1"], ["gw"])[0].gateways
+    with pytest.raises(Refused, match="names apy, but no host"):
+        inventory.read(hostvars | {"gw": {"sglang_gateway_services": ["apy"]}}, ["h1"], ["gw"])
+
+
+def test_a_key_that_yaml_took_for_a_number_is_refused():
+    with pytest.raises(Refused, match="sglang_gateway_api_key as text"):
+        inventory.gateway_key({"gw": {"sglang_gateway_api_key": 0o123}}, "gw", [])

@@ -58,6 +58,7 @@ def test_a_worker_joins_without_a_restart_outlasts_one_and_leaves_only_when_told
     [
         ({"sglang_gateway_args": {"polcy": "random"}}, "unrecognized arguments: --polcy"),
         ({"sglang_gateway_api_key": f"{SECRET}of-another"}, "need one key"),
+        ({"sglang_gateway_group": "sglang_gatways"}, "no such group"),
     ],
 )
 def test_a_mistake_in_its_settings_touches_neither_it_nor_a_server(fleet, api, variables, complaint):
