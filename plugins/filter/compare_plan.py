@@ -34,18 +34,19 @@ _value:
   type: dict
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from ansible.errors import AnsibleFilterError
 
 from ..module_utils._errors import Refused
 from ..plugin_utils._compare import variants
+from ..plugin_utils._services import listed
 
 
-def compare_plan(services: Sequence[Mapping[str, Any]], name: str, changes: Mapping[str, Any]) -> dict[str, Any]:
+def compare_plan(services: Any, name: str, changes: Mapping[str, Any]) -> dict[str, Any]:
     try:
-        original = variants.original(services, name)
+        original = variants.original(listed(services), name)
         return {"original": original, "variants": variants.expand(original, changes)}
     except Refused as refusal:
         raise AnsibleFilterError(str(refusal)) from None

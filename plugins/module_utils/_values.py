@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-3.0-or-later
-"""Addresses, keys and flags as people write them, for servers and gateways alike."""
+"""Text, addresses, keys and flags as people write them, for servers and gateways alike."""
 
 from __future__ import annotations
 
@@ -28,14 +28,19 @@ def is_loopback(host: str) -> bool:
     return ipaddress.ip_address(host).is_loopback
 
 
-def key(written: object, option: str = "api_key") -> str | None:
+def text(written: object, option: str) -> str:
+    """YAML reads 1.10 as 1.1, 0123 as 83 and `no` as false, and what was typed cannot be told afterwards."""
     if not isinstance(written, str | None):
         raise Refused(f"YAML did not read {option} as text: put it in quotes")
-    # A vaulted value or a file's contents often end in a newline, which no HTTP header can hold.
-    text = (written or "").strip()
-    if not re.fullmatch(r"([!-,.-~][ -~]*)?", text):
+    # A vaulted value or a file's contents often end in a newline.
+    return (written or "").strip()
+
+
+def key(written: object, option: str = "api_key") -> str | None:
+    found = text(written, option)
+    if not re.fullmatch(r"([!-,.-~][ -~]*)?", found):
         raise Refused(f"{option} must be printable ASCII and must not start with a dash")
-    return text or None
+    return found or None
 
 
 def flags(args: Mapping[str, Any], *, dashed: bool = False) -> dict[str, Any]:

@@ -55,7 +55,7 @@ options:
     type: str
   git_revision:
     description: Its commit or tag. A branch stays at the commit first built.
-    type: str
+    type: raw
   git_subdirectory:
     description: The package's folder in the repository. V(python) if left out.
     type: str

@@ -25,7 +25,7 @@ options:
   <<: &service
     name:
       description: Up to 25 letters, digits, dots, dashes and underscores. The unit is C(sglang-NAME.service).
-      type: str
+      type: raw
     state:
       description:
         - V(started) if left out. V(stopped) also keeps it from starting at boot.
@@ -37,7 +37,7 @@ options:
       type: str
     model_revision:
       description: The Hugging Face commit, tag or branch. A branch stays at the commit first downloaded.
-      type: str
+      type: raw
     version:
       description: The SGLang release. If left out, V(1.0.1) for a new service, and unchanged for a deployed one.
       type: raw
@@ -56,7 +56,7 @@ options:
         extra_index_urls: {description: Indexes that are asked first., type: list, elements: str}
         wheelhouse: {description: A folder of wheels on the host to use instead of any index., type: path}
         git: {description: A repository to install SGLang from., type: str}
-        git_revision: {description: Its commit or tag., type: str}
+        git_revision: {description: Its commit or tag., type: raw}
         git_subdirectory: {description: The package's folder in it. V(python) if left out., type: str}
         system_packages: {description: Debian packages to install first., type: list, elements: str}
     launcher:

@@ -15,7 +15,7 @@ from lab.hosts import Host
 from lab.layout import BUILD
 from lab.processes import LabError
 
-from . import fleet
+from . import fleet, scale
 from .cases import CASES, Case
 from .contenders import deploy_both
 
@@ -61,11 +61,15 @@ def table(results: dict[str, dict[str, Any]]) -> str:
 def main() -> None:
     parser = argparse.ArgumentParser(prog="make bench BENCH=...", description=__doc__)
     parser.add_argument("cases", nargs="*", metavar="CASE", help=f"any of {', '.join(_NAMES)}; by default all")
+    parser.add_argument("--scale", action="store_true", help="instead, time each playbook and module at two sizes")
     parser.add_argument("--rounds", type=int, default=3)
     arguments = parser.parse_args()
     if set(arguments.cases) - set(_NAMES) or arguments.rounds < 1:
         parser.error(f"the cases are {', '.join(_NAMES)}, and there is at least one round")
 
+    if arguments.scale:
+        print(f"\n{scale.table(scale.measure(arguments.rounds))}")
+        return
     results: dict[str, dict[str, Any]] = {}
     for name in arguments.cases or _NAMES:
         print(f"Measuring {name}", flush=True)

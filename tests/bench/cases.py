@@ -21,6 +21,14 @@ DISK_BYTES_PER_SECOND = 240_000_000
 # The conventional playbook learns of a typo only by running out of retries. This is about twice a good start.
 _RETRIES_AFTER_TYPO = 30
 _COMMON = {"host": "0.0.0.0", "allow_unauthenticated": True, "reasoning_parser": "none", "tool_call_parser": "none"}
+STAND_IN = {
+    "model": "/lab/models/tiny-plain",
+    "version": "99.0.1",
+    "runtime": {"wheelhouse": "/lab/stand-in/wheels", "packages": []},
+    "args": {},
+    "env": {},
+    **_COMMON,
+}
 
 
 @dataclass(frozen=True)
@@ -44,9 +52,7 @@ def _cold() -> list[Service]:
 
 
 def _eight_stand_ins() -> list[Service]:
-    runtime = {"wheelhouse": "/lab/stand-in/wheels", "packages": []}
-    service = {"model": "/lab/models/tiny-plain", "version": "99.0.1", "runtime": runtime, "args": {}, "env": {}}
-    return [{"name": f"bench{number}", **service, **_COMMON} for number in range(8)]
+    return [{"name": f"bench{number}", **STAND_IN} for number in range(8)]
 
 
 def _change_a_flag(size: str, contender: Contender, services: list[Service], number: int) -> dict[str, float]:

@@ -11,21 +11,12 @@ from lab.fleet import Fleet, fresh_fleet
 from lab.playbooks import Run
 from lab.processes import LabError
 
+from .cases import STAND_IN
+
 _CONVENTIONAL = str(Path(__file__).parent / "conventional/playbook.yml")
 _BATCH_SIZE = 5  # Ansible's default number of forks
 _SIZES = (30, 3)
-_SERVICE = {
-    "name": "bench",
-    "model": "/lab/models/tiny-plain",
-    "version": "99.0.1",
-    "runtime": {"wheelhouse": "/lab/stand-in/wheels", "packages": []},
-    "host": "0.0.0.0",
-    "allow_unauthenticated": True,
-    "reasoning_parser": "none",
-    "tool_call_parser": "none",
-    "args": {},
-    "env": {},
-}
+_SERVICE = {"name": "bench", **STAND_IN}
 
 
 def measure(rounds: int) -> dict[str, dict[str, list[float]]]:

@@ -14,10 +14,10 @@ from .._secrets import without_echoed_value
 
 # No defaults here: an option that was left out must be told from one that was given.
 SERVICE: dict[str, dict[str, Any]] = {
-    "name": {"type": "str"},
+    "name": {"type": "raw"},
     "state": {"type": "str", "choices": ["started", "stopped", "restarted", "absent"]},
     "model": {"type": "str"},
-    "model_revision": {"type": "str"},
+    "model_revision": {"type": "raw"},
     "version": {"type": "raw"},
     "python": {"type": "str"},
     "runtime": {"type": "dict", "options": recipe.OPTIONS},

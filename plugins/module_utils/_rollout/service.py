@@ -83,7 +83,7 @@ def parse_all(entries: Sequence[Mapping[str, Any]], runtime: Mapping[str, Any]) 
 
 def parse(entry: Mapping[str, Any], runtime: Mapping[str, Any]) -> Service:
     given = _present(entry)
-    name = given.get("name", "")
+    name = given["name"] = _values.text(given.get("name"), "a service's name")
     if not _NAME.fullmatch(name):
         raise Refused(f"each service needs a name of 1 to 25 letters, digits, '.', '-' or '_', not {name!r}")
     try:
@@ -181,6 +181,7 @@ def _gpus(gpus: Sequence[object]) -> list[str]:
 
 _READERS: dict[str, Any] = {
     "model": _model,
+    "model_revision": lambda revision: _values.text(revision, "model_revision") or None,
     "version": parse_version,
     "python": _python,
     "adopts": _unit_name,

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from .. import _paths
+from .. import _paths, _values
 from .._digest import digest
 from .._errors import Refused
 from .._secrets import has_url_credentials
@@ -27,7 +27,7 @@ OPTIONS: dict[str, dict[str, Any]] = {
     "extra_index_urls": {"type": "list", "elements": "str"},
     "wheelhouse": {"type": "path"},
     "git": {"type": "str"},
-    "git_revision": {"type": "str"},
+    "git_revision": {"type": "raw"},
     "git_subdirectory": {"type": "str"},
     "system_packages": {"type": "list", "elements": "str"},
 }
@@ -47,7 +47,7 @@ class Recipe:
     system_packages: list[str] = field(default_factory=_SYSTEM_PACKAGES.copy)
 
     def __post_init__(self) -> None:
-        if self.git and not self.git_revision:
+        if self.git and not _values.text(self.git_revision, "git_revision"):
             raise Refused("a runtime from git needs git_revision, best a commit")
         if any(map(has_url_credentials, [self.git, *filter(lambda package: "git+" in package, self.packages)])):
             raise Refused("a git URL with credentials would show in the process list: use an ssh key or ~/.netrc")

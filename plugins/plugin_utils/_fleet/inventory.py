@@ -12,6 +12,7 @@ from ansible.module_utils.common.validation import check_type_dict, check_type_l
 from ...module_utils import _values
 from ...module_utils._engine import endpoint
 from ...module_utils._errors import Refused, about
+from .._services import listed
 
 Hostvars = Mapping[str, Mapping[str, Any]]
 
@@ -92,8 +93,8 @@ def _key(value: Any, option: str) -> str:
 
 
 def _entries(variables: Mapping[str, Any]) -> list[dict[str, Any]]:
-    entries = variables.get("sglang_services") or []
-    if not (isinstance(entries, list) and all(isinstance(entry, dict) and entry.get("name") for entry in entries)):
+    entries = listed(variables.get("sglang_services"))
+    if not all(isinstance(entry, dict) and entry.get("name") for entry in entries):
         raise Refused("sglang_services must be a list of mappings, each with a name")
     return entries
 

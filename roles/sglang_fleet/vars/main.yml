@@ -7,8 +7,10 @@ __sglang_fleet_gateways: >-
      else undef(hint='sglang_gateway_group is ' ~ sglang_gateway_group ~ ', but the inventory has no such group') }}
 __sglang_fleet_goal: "{{ __sglang_fleet_operation | default('apply') }}"
 # With no other host to wait for, one transaction does it all, and validates alongside the standby's start.
+# The fleet's own variables are checked by the plan, which then has to come first.
 __sglang_fleet_at_once: >-
   {{ ansible_check_mode or __sglang_fleet_goal == 'verify'
      or (ansible_play_hosts_all | length == 1 and __sglang_fleet_servers | length == 1
-         and __sglang_fleet_gateways | length == 0 and sglang_min_replicas is not defined) }}
+         and __sglang_fleet_gateways | length == 0 and sglang_min_replicas is undefined
+         and sglang_batch_size is undefined and sglang_revert_on_failure is undefined) }}
 __sglang_fleet_state: "{{ hostvars.localhost.__sglang_rollout }}"

@@ -58,6 +58,8 @@ def test_other_spellings_mean_the_same(written, clean):
     [
         ({"name": "a b"}, "needs a name"),
         ({"name": "q.a"}, "needs a name"),
+        ({"name": False}, "did not read a service's name as text"),
+        ({"model": "owner/q", "model_revision": 1.10}, "did not read model_revision as text"),
         ({"modle": "x"}, "modle"),
         ({"unit": {"Service": {"UMask": 0o027}}}, "UMask is octal"),
         ({"model": "models/q/1"}, "absolute path"),
@@ -127,3 +129,8 @@ def test_a_server_behind_a_proxy_reaches_itself_directly():
     assert no_proxy(HTTPS_PROXY="http://proxy.example") == "localhost,127.0.0.1,::1,127.0.0.2"
     assert no_proxy(HTTPS_PROXY="http://proxy.example", NO_PROXY="*") is None
     assert no_proxy() is None
+
+
+def test_a_git_tag_that_yaml_read_as_a_number_is_refused():
+    with pytest.raises(Refused, match="did not read git_revision as text"):
+        Recipe.of("1.0.1", read(runtime={"git": "https://git.example/fork", "git_revision": 1.10}).runtime)
