@@ -53,8 +53,8 @@ options:
     description:
       - Parameters to add to those of GRUB or systemd-boot, such as V(iommu=pt).
       - C(intel_iommu=on) is added without being listed where vfio-pci needs it.
-    type: list
-    elements: str
+      - A list, or text with spaces between them. A new value for a name replaces the one that this module added.
+    type: raw
     default: []
   live:
     description: Whether idle cards may change their driver at once. If false, every move waits for a reboot.
@@ -123,7 +123,7 @@ def main() -> None:
             "vfio": {"type": "raw"},
             "sev_snp": {"type": "bool", "default": False},
             "allow_console": {"type": "bool", "default": False},
-            "kernel_parameters": {"type": "list", "elements": "str", "default": []},
+            "kernel_parameters": {"type": "raw", "default": []},
             "live": {"type": "bool", "default": True},
             "state": {"type": "str", "choices": ["present", "absent"], "default": "present"},
         },

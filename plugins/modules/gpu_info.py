@@ -91,6 +91,13 @@ gpus:
     link:
       description: The PCIe link's C(speed), C(width), C(max_speed) and C(max_width).
       type: dict
+    acs_redirect:
+      description:
+        - The bridges above the card whose ACS sends peer-to-peer traffic through the root complex, which can slow or
+          hang NCCL. Only root can read it.
+      type: list
+      elements: str
+      sample: ["0000:40:01.1"]
     processes:
       description: The processes that have any function of the card open, on the host or in a container.
       type: list

@@ -66,6 +66,7 @@ options:
   network:
     description:
       - Properties of C(net0), such as V(ip=192.0.2.20/24,gw=192.0.2.1). Those not named stay as they are.
+      - IPv6 goes in C(ip6) and C(gw6).
       - A new container starts from V(name=eth0,bridge=vmbr0,ip=dhcp).
     type: str
   onboot:
@@ -156,7 +157,7 @@ from ansible.module_utils.basic import AnsibleModule
 from ..module_utils._errors import Failure
 from ..module_utils._proxmox.changes import Mount
 from ..module_utils._proxmox.container import converge
-from ..module_utils._proxmox.resources import Request
+from ..module_utils._proxmox.request import Request
 
 _MOUNT = {
     "source": {"type": "str", "required": True},

@@ -85,7 +85,8 @@ def rebuild(image: str, loader: str | None) -> None:
 
 def _with_parameters(text: str, old: list[str], new: list[str]) -> str:
     line, newline, rest = text.partition("\n")
-    line = cmdline.remove(line, cmdline.missing(new, old))
+    if old != new:
+        line = cmdline.remove(line, old)
     added = cmdline.missing(cmdline.split(line), new)
     if added and not cmdline.values(cmdline.split(line), "root"):
         raise Refused(f"the first line of /{boot.KERNEL_CMDLINE} has no root=, so the host could not boot from it")

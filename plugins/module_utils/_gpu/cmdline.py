@@ -7,6 +7,9 @@ import re
 from collections.abc import Iterable
 
 _PARAMETER = re.compile(r'(?:[^\s"]|"[^"]*")+')
+# The kernel reads only the start of a boolean, and ignores any other word.
+_TRUE = ("1", "y", "t", "on")
+_FALSE = ("0", "n", "f", "of")
 
 
 def split(line: str) -> list[str]:
@@ -15,10 +18,14 @@ def split(line: str) -> list[str]:
     return words[: words.index("--")] if "--" in words else words
 
 
-def values(parameters: Iterable[str], name: str) -> list[str]:
+def name(parameter: str) -> str:
+    return _pair(parameter)[0]
+
+
+def values(parameters: Iterable[str], wanted: str) -> list[str]:
     """Every comma-separated value given for a name, in order."""
     pairs = map(_pair, parameters)
-    return [item for key, value in pairs if key == _pair(name)[0] for item in value.split(",")]
+    return [item for key, value in pairs if key == name(wanted) for item in value.split(",")]
 
 
 def missing(parameters: list[str], wanted: Iterable[str]) -> list[str]:
@@ -43,20 +50,20 @@ def identity_request(parameters: list[str]) -> str | None:
     """The parameter that makes identity the default domain type, if one does."""
     request = None
     for parameter in parameters:
-        name, value = _pair(parameter)
-        if name == "iommu" and {"pt", "nopt"} & set(value.split(",")):
+        key, value = _pair(parameter)
+        if key == "iommu" and {"pt", "nopt"} & set(value.split(",")):
             request = parameter if "pt" in value.split(",") else None
-        elif name == "iommu.passthrough":
-            request = parameter if value.lower() in ("1", "y", "on") else None
+        elif key == "iommu.passthrough" and value.lower().startswith(_TRUE + _FALSE):
+            request = parameter if value.lower().startswith(_TRUE) else None
     return request
 
 
 def iommu_off_request(parameters: list[str]) -> str | None:
     return next(
-        (f"{name}=off" for name in ("iommu", "amd_iommu", "intel_iommu") if "off" in values(parameters, name)), None
+        (f"{key}=off" for key in ("iommu", "amd_iommu", "intel_iommu") if "off" in values(parameters, key)), None
     )
 
 
 def _pair(parameter: str) -> tuple[str, str]:
-    name, value = parameter.partition("=")[::2]
-    return name.replace("-", "_"), value.strip('"')
+    key, value = parameter.strip('"').partition("=")[::2]
+    return key.replace("-", "_"), value.strip('"')

@@ -23,7 +23,7 @@ def refuse_conflicts(root: Path, host: Host, plan: Plan) -> None:
         if driver == NVIDIA
         for function in host.functions_of(host.devices[address])
     }
-    for source, entry in _id_claims(root, [*host.boot.configured, *plan.parameters]):
+    for source, entry in _id_claims(root, plan.parameters.upcoming):
         for address, device in for_the_host.items():
             if _matches(entry, device.pci_id, device.pci_class):
                 raise Refused(
@@ -41,7 +41,7 @@ def refuse_conflicts(root: Path, host: Host, plan: Plan) -> None:
 
 
 def warnings(host: Host, plan: Plan) -> list[str]:
-    parameters = [*host.boot.running, *host.boot.configured, *plan.parameters]
+    parameters = [*host.boot.running, *plan.parameters.upcoming]
     if VFIO in plan.devices.values() and cmdline.values(parameters, "pcie_acs_override"):
         return ["pcie_acs_override splits IOMMU groups without isolating them: a VM may reach its card's neighbours"]
     return []

@@ -8,20 +8,22 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from . import nvidia
+from .._errors import Failure
+from .._host import nvidia as smi
+from . import acs, nvidia
 from .host import Host, read_host
-from .pci import Device, read_link
+from .pci import Device, parse_address, read_link
 from .sysfs import ROOT, read
 
 
 def gather(root: Path = ROOT) -> dict[str, Any]:
     host = read_host(root)
     # After the scan for holders, because nvidia-smi opens every GPU; and never where it would load the driver.
-    measured = nvidia.query_smi() if host.driver else {}
+    measured = _measure() if host.driver else {}
     catalogue = read(root / "usr/share/misc/pci.ids")
     gpus = [device for device in host.devices.values() if device.is_gpu]
     return {
-        "gpus": [_describe(root, host, gpu, measured, catalogue) for gpu in gpus],
+        "gpus": [_describe(root, host, gpu, measured.get(gpu.address), catalogue) for gpu in gpus],
         "holders_complete": host.holders.complete,
         "iommu": {"enabled": host.iommu.enabled, "vendor": host.iommu.vendor},
         "sev_snp": {"active": host.iommu.snp_active, "vms": [vm.vmid for vm in host.vms if vm.snp]},
@@ -43,11 +45,15 @@ def gather(root: Path = ROOT) -> dict[str, Any]:
     }
 
 
-def _describe(
-    root: Path, host: Host, gpu: Device, measured: dict[str, tuple[str, int | None]], catalogue: str
-) -> dict[str, Any]:
-    known = (host.driver.gpus if host.driver else {}).get(gpu.address, nvidia.Gpu(None, None, None))
-    uuid, memory = measured.get(gpu.address, (known.uuid, None))
+def _measure() -> dict[str, smi.Gpu]:
+    try:
+        return {parse_address(gpu.address): gpu for gpu in smi.gpus() if gpu.uuid.startswith("GPU-")}
+    except Failure:  # A wedged card stalls nvidia-smi, and that is when the rest of the report is wanted most.
+        return {}
+
+
+def _describe(root: Path, host: Host, gpu: Device, measured: smi.Gpu | None, catalogue: str) -> dict[str, Any]:
+    known = nvidia.known_gpu(host.driver, gpu.address)
     functions = [function.address for function in host.functions_of(gpu)]
     processes = {process for address in functions for process in host.holders.by_address.get(address, ())}
     return {
@@ -61,9 +67,10 @@ def _describe(
         "driver_override": gpu.override,
         "boot_vga": gpu.boot_vga,
         "minor": known.minor,
-        "uuid": uuid,
-        "memory_mib": memory,
+        "uuid": measured.uuid if measured else known.uuid,
+        "memory_mib": measured.total >> 20 if measured and measured.total else None,
         "link": read_link(root, gpu.address),
+        "acs_redirect": acs.redirecting_bridges(root, gpu.address),
         "processes": [asdict(process) for process in sorted(processes, key=lambda process: process.pid)],
         "containers": host.containers_with(gpu.address),
         "vms": [

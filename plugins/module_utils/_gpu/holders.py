@@ -3,15 +3,23 @@
 
 from __future__ import annotations
 
+import ctypes
+import errno
 import os
 import re
 import stat
+import struct
 from dataclasses import dataclass
 from pathlib import Path
 
 from .nvidia import MAJOR, Driver
 from .pci import Device, parent_function
 from .sysfs import read
+
+# For statx(2), which Python lacks. A plain stat of a file on a dead NFS or Ceph mount never returns.
+_LIBC = ctypes.CDLL(None, use_errno=True)
+_AT_FDCWD, _AT_STATX_DONT_SYNC, _STATX_TYPE = -100, 0x4000, 1
+_MODE_MAJOR_MINOR = struct.Struct("=28xH98xII120x")
 
 
 @dataclass(frozen=True)
@@ -39,7 +47,7 @@ def find_holders(root: Path, devices: dict[str, Device], driver: Driver | None) 
     complete = True
     for pid in sorted(int(name) for name in os.listdir(root / "proc") if name.isdigit()):
         try:
-            opened = _open_devices(f"{root}/proc/{pid}/fd")
+            opened = _open_devices(f"{root}/proc/{pid}")
         except PermissionError:
             complete = False
             continue
@@ -64,22 +72,29 @@ def _device_numbers(root: Path, devices: dict[str, Device], driver: Driver | Non
     return numbers
 
 
-def _open_devices(descriptors: str) -> set[str]:
-    try:
-        entries = list(os.scandir(descriptors))
-    except (FileNotFoundError, ProcessLookupError):
-        return set()
+def _open_devices(process: str) -> set[str]:
+    # Once the first thread has exited, only the others show the descriptors.
+    descriptors = _entries(f"{process}/fd") or [
+        path for thread in _entries(f"{process}/task") for path in _entries(f"{thread}/fd")
+    ]
     numbers = set()
-    for entry in entries:
-        try:
-            status = entry.stat()
-        except PermissionError:
-            raise
-        except OSError:  # Closed meanwhile, or a file on a mount that has gone away.
-            continue
-        if stat.S_ISCHR(status.st_mode):
-            numbers.add(status.st_rdev)
-    return {f"{os.major(number)}:{os.minor(number)}" for number in numbers}
+    status = ctypes.create_string_buffer(_MODE_MAJOR_MINOR.size)
+    for path in descriptors:
+        if _LIBC.statx(_AT_FDCWD, path.encode(), _AT_STATX_DONT_SYNC, _STATX_TYPE, status) == 0:
+            mode, major, minor = _MODE_MAJOR_MINOR.unpack(status)
+            if stat.S_ISCHR(mode):
+                numbers.add(f"{major}:{minor}")
+        # Any other error is a descriptor closed meanwhile, or a file on a mount that has gone away.
+        elif ctypes.get_errno() in (errno.EACCES, errno.EPERM, errno.ENOSYS, errno.EINVAL):
+            raise PermissionError(path)
+    return numbers
+
+
+def _entries(folder: str) -> list[str]:
+    try:
+        return [f"{folder}/{name}" for name in os.listdir(folder)]
+    except (FileNotFoundError, ProcessLookupError):
+        return []
 
 
 def _describe(root: Path, pid: int) -> Process:

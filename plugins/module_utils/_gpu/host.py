@@ -10,7 +10,7 @@ from .._proxmox.guests import Vm, read_container_minors, read_vms
 from .boot import Boot, read_boot
 from .holders import Holders, find_holders
 from .iommu import Iommu, read_iommu
-from .nvidia import Driver, read_driver
+from .nvidia import Driver, known_gpu, read_driver
 from .pci import Device, read_devices
 
 
@@ -24,10 +24,12 @@ class Host:
     vms: list[Vm]
     container_minors: dict[int, set[int]]
 
+    def minor(self, address: str) -> int | None:
+        return known_gpu(self.driver, address).minor
+
     def containers_with(self, address: str) -> list[int]:
         """The containers whose settings give them this GPU's device node."""
-        gpu = self.driver.gpus.get(address) if self.driver else None
-        return [vmid for vmid, minors in self.container_minors.items() if gpu and gpu.minor in minors]
+        return [vmid for vmid, minors in self.container_minors.items() if self.minor(address) in minors]
 
     def functions_of(self, gpu: Device) -> list[Device]:
         return [device for device in self.devices.values() if device.card == gpu.card and not device.is_bridge]

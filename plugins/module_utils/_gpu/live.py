@@ -74,6 +74,8 @@ def _doubt(host: Host, device: Device) -> str | None:
         return f"is held by {', '.join(map(str, processes))}"
     if not host.holders.complete:
         return "may be held by a process that could not be inspected"
+    if device.driver == NVIDIA and host.minor(device.address) is None:
+        return "has no known device minor, so its holders cannot be found"
     if containers := host.containers_with(device.address):
         return f"is given to container {', '.join(map(str, containers))}"
     if device.boot_vga and device.driver != VFIO:

@@ -4,7 +4,6 @@
 from __future__ import annotations
 
 import re
-import shutil
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -15,7 +14,6 @@ from .sysfs import ROOT, names, read
 MAJOR = 195
 _PROC = "proc/driver/nvidia"
 _VERSION = r"\d+\.\d+(?:\.\d+)?"
-_SMI_TIMEOUT = 30
 
 
 @dataclass(frozen=True)
@@ -49,13 +47,8 @@ def read_driver(root: Path) -> Driver | None:
     )
 
 
-def query_smi() -> dict[str, tuple[str, int | None]]:
-    """UUID and memory in MiB by address, for the GPUs that nvidia-smi can reach."""
-    if not shutil.which("nvidia-smi"):
-        return {}
-    query = ["nvidia-smi", "--query-gpu=pci.bus_id,uuid,memory.total", "--format=csv,noheader,nounits"]
-    rows = re.findall(r"^(\S+), (GPU-\S+), (\d*)", run(query, check=False, timeout=_SMI_TIMEOUT).stdout, re.MULTILINE)
-    return {parse_address(address): (uuid, int(memory) if memory else None) for address, uuid, memory in rows}
+def known_gpu(driver: Driver | None, address: str) -> Gpu:
+    return (driver.gpus if driver else {}).get(address, Gpu(None, None, None))
 
 
 def driver_mismatch(root: Path = ROOT) -> str | None:

@@ -58,11 +58,11 @@ class Device:
 
 def parse_address(spelling: object) -> str:
     """The kernel's spelling of an address from lspci, nvidia-smi, Proxmox, udev, lshw or libvirt."""
-    if not isinstance(spelling, str):
+    if isinstance(spelling, int | float) and not isinstance(spelling, bool):
         raise Refused(
             f"{spelling!r} is not a PCI address: put addresses in quotes, since YAML reads 41:00.0 as a number"
         )
-    found = _SPELLING.fullmatch(spelling.strip().lower())
+    found = _SPELLING.fullmatch(str(spelling).strip().lower())
     if not found:
         raise Refused(f"{spelling!r} is not a PCI address such as 0000:41:00.0")
     domain, bus, slot, function = (int(part or "0", 16) for part in found.groups())
@@ -73,13 +73,16 @@ def card_of(address: str) -> str:
     return address.partition(".")[0]
 
 
-def parent_function(link: Path) -> str | None:
-    """The PCI function nearest above the device that a sysfs link points to."""
+def functions_on_path(link: Path) -> list[str]:
+    """The PCI functions from the root port down to the device that a sysfs link points to."""
     try:
-        addresses = _CANONICAL.findall(os.readlink(link))
+        return _CANONICAL.findall(os.readlink(link))
     except OSError:
-        return None
-    return addresses[-1] if addresses else None
+        return []
+
+
+def parent_function(link: Path) -> str | None:
+    return next(reversed(functions_on_path(link)), None)
 
 
 def read_devices(root: Path) -> dict[str, Device]:

@@ -3,17 +3,16 @@
 
 from __future__ import annotations
 
-import re
 from dataclasses import dataclass, field
 
 from .._errors import Refused
-from . import cmdline
+from . import parameters
 from .host import Host
+from .parameters import Parameters
 from .pci import NVIDIA, VFIO, Device, card_of
 from .record import Record
 from .selection import select
 
-_INTEL_IOMMU = "intel_iommu=on"
 _STORAGE_OR_NETWORK = ("01", "02")
 
 
@@ -23,7 +22,7 @@ class Request:
     vfio: object = None
     sev_snp: bool = False
     allow_console: bool = False
-    kernel_parameters: list[str] = field(default_factory=list)
+    kernel_parameters: object = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -34,11 +33,11 @@ class Plan:
     pinned: dict[str, str]
     # Functions that go back to whichever driver wants them.
     released: list[str]
-    parameters: list[str]
+    parameters: Parameters
     reboot_reasons: list[str]
 
 
-def plan_binding(host: Host, request: Request, record: Record) -> Plan:
+def plan_binding(host: Host, request: Request, record: Record, withdrawn: Record) -> Plan:
     gpus = _choose(host, request, record)
     devices: dict[str, str] = {}
     released: set[str] = set()
@@ -48,29 +47,23 @@ def plan_binding(host: Host, request: Request, record: Record) -> Plan:
             devices.update(dict.fromkeys(_vfio_functions(host, gpu, gpus, request, record), VFIO))
         else:
             devices[address] = NVIDIA
-            released.update(_functions_to_release(host, gpu, gpus, record))
+            released.update(_functions_to_release(host, gpu, gpus, {*record.drivers, *withdrawn.drivers}))
     devices = dict(sorted(devices.items()))
-    parameters = _parameters(host, request, record, VFIO in devices.values())
-    reasons = [
-        f"the kernel parameter {parameter} is not active yet"
-        for parameter in cmdline.missing(host.boot.running, [*parameters, *request.kernel_parameters])
-        if parameter != _INTEL_IOMMU
-    ]
+    requested = parameters.parse(request.kernel_parameters)
+    kernel = parameters.plan(host, requested, record.parameters, withdrawn.parameters, VFIO in devices.values())
+    reasons = kernel.reboot_reasons
     pinned = devices
     if VFIO in devices.values() and not host.iommu.enabled:
         pinned = {address: driver for address, driver in devices.items() if driver != VFIO}
         reasons.append("the IOMMU is not on yet; the vfio cards are bound by the first run after the reboot")
-    reasons += _check_snp(host, request, parameters)
-    return Plan(devices, pinned, sorted(released), parameters, list(dict.fromkeys(reasons)))
+    reasons += parameters.check_snp(host, request.sev_snp, kernel.upcoming)
+    return Plan(devices, pinned, sorted(released), kernel, reasons)
 
 
-def plan_removal(host: Host, record: Record) -> Plan:
-    reasons = [
-        f"the kernel parameter {parameter} is still active"
-        for parameter in record.parameters
-        if parameter in host.boot.running and parameter != _INTEL_IOMMU
-    ]
-    return Plan({}, {}, sorted(_still_present(host, record)), [], reasons)
+def plan_removal(host: Host, record: Record, withdrawn: Record) -> Plan:
+    kernel = parameters.plan_removal(host, [*withdrawn.parameters, *record.parameters])
+    released = {*_still_present(host, withdrawn), *_still_present(host, record)}
+    return Plan({}, {}, sorted(released), kernel, kernel.reboot_reasons)
 
 
 def _still_present(host: Host, record: Record) -> dict[str, str]:
@@ -115,7 +108,7 @@ def _vfio_functions(host: Host, gpu: Device, gpus: dict[str, str], request: Requ
     return [device.address for device in tied]
 
 
-def _functions_to_release(host: Host, gpu: Device, gpus: dict[str, str], record: Record) -> list[str]:
+def _functions_to_release(host: Host, gpu: Device, gpus: dict[str, str], once_pinned: set[str]) -> list[str]:
     """What must leave vfio-pci along with a GPU that is to be on nvidia."""
     released = []
     for device in host.tied_to(gpu):
@@ -129,7 +122,7 @@ def _functions_to_release(host: Host, gpu: Device, gpus: dict[str, str], record:
                 )
         if VFIO not in (device.driver, device.override) or device.address in gpus:
             continue
-        ours = device.card in map(card_of, gpus) or device.address in record.drivers
+        ours = device.card in map(card_of, gpus) or device.address in once_pinned
         if not ours:
             raise Refused(
                 f"this would split IOMMU group {device.group}: {gpu.address} is to be on nvidia, but "
@@ -137,46 +130,3 @@ def _functions_to_release(host: Host, gpu: Device, gpus: dict[str, str], record:
             )
         released.append(device.address)
     return released
-
-
-def _parameters(host: Host, request: Request, record: Record, needs_iommu: bool) -> list[str]:
-    for parameter in request.kernel_parameters:
-        # The word ends up in a shell file that GRUB's tools run.
-        if not re.fullmatch(r"\w[\w.,:=/@+-]*", parameter, re.ASCII):
-            raise Refused(f"kernel_parameters: {parameter!r} must be one word of letters, digits and _.,:=/@+-")
-    wanted = list(request.kernel_parameters)
-    if needs_iommu:
-        if off := cmdline.iommu_off_request([*host.boot.configured, *wanted]):
-            raise Refused(f"vfio-pci needs the IOMMU, which the kernel parameter {off} turns off. Remove it")
-        if host.iommu.vendor == "intel":
-            wanted.append(_INTEL_IOMMU)
-        switched_off = cmdline.iommu_off_request(host.boot.running)
-        not_switched_on = cmdline.missing(host.boot.running, {_INTEL_IOMMU} & set(wanted))
-        if not (host.iommu.enabled or switched_off or not_switched_on):
-            raise Refused("vfio-pci needs an IOMMU, and this host has none: turn on VT-d or AMD-Vi in the firmware")
-    parameters = list(dict.fromkeys([*record.parameters, *cmdline.missing(host.boot.configured, wanted)]))
-    if parameters and host.boot.loader is None:
-        raise Refused(f"found neither GRUB nor systemd-boot: add {' '.join(parameters)} to the boot loader yourself")
-    return parameters
-
-
-def _check_snp(host: Host, request: Request, parameters: list[str]) -> list[str]:
-    """Refuse identity mapping on an SEV-SNP host; return what only a reboot will cure."""
-    vms = [str(vm.vmid) for vm in host.vms if vm.snp]
-    if not (request.sev_snp or host.iommu.snp_active or vms):
-        return []
-    why = "active" if host.iommu.snp_active else "wanted" if request.sev_snp else f"used by VM {', '.join(vms)}"
-    upcoming = [*host.boot.configured, *parameters]
-    identity = [str(group) for group, kind in sorted(host.iommu.domains.items()) if kind == "identity"]
-    if parameter := cmdline.identity_request(upcoming) or cmdline.iommu_off_request(upcoming):
-        cause = f"the kernel parameter {parameter} is set. Remove it"
-    elif (parameter := cmdline.identity_request(host.boot.running)) and host.boot.loader:
-        return [f"the running kernel still has {parameter}, which turns SEV-SNP off"]
-    elif identity:
-        cause = f"the domain type of IOMMU group {', '.join(identity)} is identity. Remove what sets it, and reboot"
-    else:
-        return []
-    raise Refused(
-        f"SEV-SNP is {why}, but {cause}. SEV-SNP needs translated domains: without them the kernel either turns it "
-        "off or blocks the device's DMA, and a GPU that cannot read its firmware fails to start with FSP error 0x177"
-    )

@@ -8,7 +8,9 @@ from pathlib import Path
 
 from .. import _files
 
-_PATH = "var/lib/gpufleet-node/binding.json"
+BOUND = "var/lib/gpufleet-node/binding.json"
+# What is gone from the boot files but still in force. The reboot that ends it also clears /run.
+WITHDRAWN = "run/gpufleet-node/withdrawn.json"
 _FORMAT = 1
 
 
@@ -23,12 +25,12 @@ class Record:
     stale: list[str] = field(default_factory=list)
 
 
-def load(root: Path) -> Record:
-    return Record(**_files.read_record(root / _PATH, _FORMAT) or {})
+def load(path: Path) -> Record:
+    return Record(**_files.read_record(path, _FORMAT) or {})
 
 
-def save(root: Path, record: Record) -> None:
+def save(path: Path, record: Record) -> None:
     if record == Record():
-        _files.remove(root / _PATH)
-    else:
-        _files.write_record(root / _PATH, _FORMAT, asdict(record))
+        _files.remove(path)
+    elif record != load(path):
+        _files.write_record(path, _FORMAT, asdict(record))

@@ -6,12 +6,18 @@ from __future__ import annotations
 import os
 from pathlib import Path
 
+from .._errors import Refused
+
 ROOT = Path("/")
+# Ten times the PCI catalogue, which is the largest file by far.
+_LIMIT_MIB = 16
 
 
 def read(path: Path) -> str:
     """The file's text without surrounding space; empty if it is absent or the kernel has no answer."""
     try:
+        if path.stat().st_size > _LIMIT_MIB << 20:
+            raise Refused(f"{path} is larger than the {_LIMIT_MIB} MiB that are read of a file")
         return path.read_text(encoding="utf-8", errors="replace").strip()
     except OSError:
         return ""

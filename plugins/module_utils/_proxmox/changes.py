@@ -43,7 +43,7 @@ class Wanted:
     mounts: list[Mount] = field(default_factory=list)
     pinning: Pinning | None = None
     memory: int | None = None
-    network: str | None = None
+    network: dict[str, str] = field(default_factory=dict)
     onboot: bool | None = None
 
     @property
@@ -149,9 +149,9 @@ def _plain(config: Config, wanted: Wanted) -> dict[str, str | None]:
         managed["memory"] = str(wanted.memory)
     if wanted.onboot is not None and wanted.onboot != is_true(upcoming.get("onboot")):
         managed["onboot"] = str(int(wanted.onboot))
-    if wanted.network is not None:
+    if wanted.network:
         # Merged, because Proxmox makes up a new MAC address for an interface that is sent without one.
-        managed["net0"] = _merged(upcoming.get("net0", "name=eth0"), parse_properties(wanted.network))
+        managed["net0"] = _merged(upcoming.get("net0", "name=eth0"), wanted.network)
     # systemd needs nesting; in a privileged container it would expose the host, so that stays the operator's choice.
     if is_true(upcoming.get("unprivileged")):
         managed["features"] = _merged(upcoming.get("features", ""), {"nesting": "1"})

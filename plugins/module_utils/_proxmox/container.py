@@ -17,13 +17,14 @@ from . import inside, resources
 from .changes import Changes, Wanted, plan_changes, restart_reasons, warnings
 from .config import Config
 from .node import Container, as_options, wait_until
-from .resources import NodeNotReady, Request
+from .request import Request, validate
+from .resources import NodeNotReady
 
 _RESTART_FORMAT = 1
 
 
 def converge(request: Request, *, check_mode: bool, root: Path = ROOT) -> dict[str, Any]:
-    resources.validate(root, request)
+    validate(root, request)
     container = Container(root, request.vmid)
     config = container.read_config()
     gpus = select("gpus", request.gpus, read_devices(root))
@@ -50,7 +51,7 @@ def converge(request: Request, *, check_mode: bool, root: Path = ROOT) -> dict[s
     result["devices"] = {address: f"/dev/nvidia{minor}" for address, minor in wanted.minors.items()}
 
     if creation:
-        template, settings = creation[0], creation[1]
+        template, settings = creation
         if not check_mode:
             container.pct("create", template, *as_options(settings))
         config = container.read_config() or Config(current=settings)

@@ -3,11 +3,13 @@
 
 from __future__ import annotations
 
+import os
 import re
 import time
 from dataclasses import dataclass
 from pathlib import Path
 
+from .._errors import Refused
 from .._gpu.pci import card_of, parse_address
 from .._gpu.sysfs import link_name, read
 from . import config
@@ -26,6 +28,12 @@ class Vm:
 
     def names(self, card: str) -> bool:
         return card in self.cards or card in self.reserved
+
+
+def require_readable(root: Path) -> None:
+    """Without its cluster file system, a node seems to have no guests."""
+    if "pve" in os.listdir(root / "etc") and not os.path.exists(root / "etc/pve/local"):
+        raise Refused("/etc/pve is not mounted, so the guests' settings cannot be checked. Start pve-cluster.service")
 
 
 def read_vms(root: Path) -> list[Vm]:

@@ -3,20 +3,17 @@
 
 from __future__ import annotations
 
-import posixpath
 import re
-from dataclasses import dataclass, field
 from pathlib import Path
 
 from .._errors import Refused
-from .._gpu.nvidia import read_driver
+from .._gpu.nvidia import known_gpu, read_driver
 from .._gpu.pci import Device
 from .._gpu.sysfs import read
-from .changes import GUARD, Mount, Pinning, Wanted
-from .config import format_properties, parse_properties
+from .changes import GUARD, Pinning, Wanted
+from .config import format_properties
 from .node import pvesh
-
-DRIVER_MOUNT = Mount("/var/lib/gpufleet-node/driver", "/opt/nvidia-driver")
+from .request import DRIVER_MOUNT, Request, parse_network
 
 _NODES = "sys/devices/system/node"
 _NODE_KEYS = "root/.ssh/authorized_keys"
@@ -29,59 +26,20 @@ class NodeNotReady(Refused):
     """The role gpu_host has not done its part."""
 
 
-@dataclass(frozen=True)
-class Request:
-    vmid: int
-    gpus: object
-    mounts: list[Mount] = field(default_factory=list)
-    memory: int | None = None
-    network: str | None = None
-    onboot: bool | None = None
-    pin_numa: bool = True
-    hostname: str | None = None
-    template: str | None = None
-    rootfs: str | None = None
-    ssh_keys: list[str] = field(default_factory=list)
-    allow_restart: bool = False
-    timeout: int = 600
-
-
-def validate(root: Path, request: Request) -> None:
-    if not 100 <= request.vmid <= 999_999_999:
-        raise Refused("vmid must be from 100 to 999999999")
-    if request.memory is not None and request.memory < 16:
-        raise Refused("memory is in MiB and must be at least 16")
-    if request.network is not None and not re.fullmatch(r"([\w-]+=[^\s,]+(,|\Z))+", request.network):
-        raise Refused(f"network must be like bridge=vmbr0,ip=dhcp, not {request.network!r}")
-    if not all(re.fullmatch(r"(.* )?(ssh|ecdsa|sk)-\S+ AAAA\S+.*", key.strip()) for key in request.ssh_keys):
-        raise Refused("each of ssh_keys must be one public key, as a line of authorized_keys")
-    paths = [posixpath.normpath(mount.path) for mount in [DRIVER_MOUNT, *request.mounts]]
-    for mount in request.mounts:
-        if not all(re.fullmatch(r"/[^,=\n]*[^,=\s]", path) for path in (mount.source, mount.path)):
-            raise Refused(f"the mount of {mount.source!r} at {mount.path!r} needs absolute paths without `,` or `=`")
-        if paths.count(posixpath.normpath(mount.path)) > 1:
-            raise Refused(f"more than one mount is at {mount.path}")
-        source = root / mount.source.lstrip("/")
-        if not source.is_dir():
-            raise Refused(f"the mount source {mount.source} is not a folder on the node")
-        if source.resolve() != source:
-            raise Refused(f"Proxmox mounts no path with a symbolic link: use {source.resolve()} for {mount.source}")
-
-
 def resolve(root: Path, request: Request, gpus: list[Device]) -> Wanted:
     driver = read_driver(root)
     minors = {}
     for gpu in gpus:
-        known = driver.gpus.get(gpu.address) if driver else None
-        if known is None or known.minor is None:
+        minor = known_gpu(driver, gpu.address).minor
+        if minor is None:
             raise NodeNotReady(f"{gpu.address} is on {gpu.driver or 'no driver'}, not on the NVIDIA driver")
-        minors[gpu.address] = known.minor
+        minors[gpu.address] = minor
     wanted = Wanted(
         minors=minors,
         mounts=[DRIVER_MOUNT, *request.mounts],
         pinning=_pinning(root, gpus) if request.pin_numa else None,
         memory=request.memory,
-        network=request.network,
+        network=parse_network(request.network),
         onboot=request.onboot,
     )
     for path in (GUARD, DRIVER_MOUNT.source, *wanted.nodes):
@@ -97,7 +55,7 @@ def creation_settings(root: Path, request: Request, gpus: list[Device]) -> tuple
         "features": "nesting=1",
         "rootfs": request.rootfs or f"{_only_storage()}:{_ROOTFS_GIB}",
         "memory": str(request.memory or int(_local_memory(root, gpus) * _MEMORY_SHARE)),
-        "net0": format_properties({**_NETWORK, **parse_properties(request.network or "")}),
+        "net0": format_properties({**_NETWORK, **parse_network(request.network)}),
         "onboot": str(int(request.onboot is not False)),
     }
     if request.hostname:

@@ -19,9 +19,8 @@ argument_specs:
         type: bool
         default: false
       gpu_host_kernel_parameters:
-        description: Kernel parameters to add to those that are there.
-        type: list
-        elements: str
+        description: Kernel parameters to add to those that are there, as a list or as text with spaces between them.
+        type: raw
         default: []
       gpu_host_live:
         description: Whether provably idle cards may change their driver without a reboot.

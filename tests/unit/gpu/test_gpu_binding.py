@@ -1,12 +1,14 @@
 # SPDX-License-Identifier: GPL-3.0-or-later
 from __future__ import annotations
 
+import shutil
 import subprocess
 
 import pytest
 from ansible_collections.gpufleet.inference.plugins.module_utils._errors import Failure
 from ansible_collections.gpufleet.inference.plugins.module_utils._gpu import cmdline
 from ansible_collections.gpufleet.inference.plugins.module_utils._gpu.binding import converge
+from ansible_collections.gpufleet.inference.plugins.module_utils._gpu.boot import read_boot
 from ansible_collections.gpufleet.inference.plugins.module_utils._gpu.plan import Request
 from fake_node import KERNEL, NODE_0, NODE_1, audio
 
@@ -20,8 +22,8 @@ def bind(node, check=False, live=True, **options):
     return converge(Request(**{**SPLIT, **options}), allow_live=live, check_mode=check, root=node.root)
 
 
-def undo(node):
-    return converge(None, allow_live=True, check_mode=False, root=node.root)
+def undo(node, live=True):
+    return converge(None, allow_live=live, check_mode=False, root=node.root)
 
 
 def test_check_mode_then_the_split_then_nothing_then_the_undoing(node):
@@ -81,6 +83,7 @@ DOUBTS = {
     "is on nouveau": lambda node: node.bind(NODE_1[0], "nouveau"),
     "is on xhci_hcd": lambda node: node.device("0000:82:00.0", "0c0330", "1b21:2142", 1, 4, "xhci_hcd"),
     "shows the console": lambda node: node.write(f"sys/bus/pci/devices/{NODE_1[0]}/boot_vga", "1\n"),
+    "has no known device minor": lambda node: node.minor(NODE_1[0], "?"),
     "is given to container 200": lambda node: node.write("etc/pve/lxc/200.conf", "dev0: /dev/nvidia4\n"),
 }
 
@@ -150,6 +153,75 @@ def test_kernel_parameters_for_each_boot_loader(node, partition, edited, refresh
     assert {path: node.read(path) for path in originals} == originals
     assert not (node.root / DROP_IN).exists()
     assert node.commands().count(refresh) == 2
+
+
+@pytest.mark.parametrize("systemd_boot", [False, True])
+def test_a_new_value_replaces_the_one_added_earlier_and_keeps_its_place(node, systemd_boot):
+    if systemd_boot:
+        node.boot_tool("uefi")
+        node.write("etc/kernel/cmdline", "root=ZFS=rpool\n")
+    theirs = read_boot(node.root).configured
+    bind(node, kernel_parameters=["iommu.strict=1"])
+    for size, count in (("1G", 16), ("1G", 32), ("1G", 16), ("2M", 16)):
+        wanted = [f"hugepagesz={size}", f"hugepages={count}"]
+        bind(node, kernel_parameters=wanted)
+        assert read_boot(node.root).configured == [*theirs, "iommu.strict=1", *wanted]
+        assert not bind(node, kernel_parameters=wanted)["changed"]
+    undo(node)
+    assert read_boot(node.root).configured == theirs
+
+
+def test_going_back_to_the_operators_own_value_needs_a_reboot(node):
+    node.write("etc/default/grub", "GRUB_CMDLINE_LINUX=hugepages=8\n")
+    bind(node, kernel_parameters=["hugepages=16"])
+    node.write("proc/cmdline", "hugepages=8 hugepages=16")
+    for _run in range(2):
+        reasons = bind(node, kernel_parameters=["hugepages=8"])["reboot_reasons"]
+        assert reasons == ["the kernel parameter hugepages=16 is still active"]
+
+
+def test_an_undoing_asks_for_its_reboot_until_it_has_had_it(node):
+    bind(node, kernel_parameters=["iommu.strict=1"])
+    node.write("proc/cmdline", "iommu.strict=1")
+    first = undo(node, live=False)
+    assert len(first["reboot_reasons"]) == 1 + len(FOR_VFIO)
+    before = node.snapshot()
+    again = undo(node, live=False)
+    assert (again["changed"], again["reboot_reasons"]) == (False, first["reboot_reasons"])
+    assert node.snapshot() == before
+
+    assert undo(node)["reboot_reasons"] == ["the kernel parameter iommu.strict=1 is still active"]
+    assert node.driver(NODE_1[0]) == "nvidia"
+    shutil.rmtree(node.root / "run")
+    assert not undo(node)["reboot_required"]
+
+
+def test_a_group_on_its_way_back_is_not_taken_for_a_split_one(node):
+    node.device("0000:82:00.0", "0c0330", "1b21:2142", 1, 4, None)
+    bind(node)
+    first, again = (bind(node, nvidia=[NODE_1[0]], vfio=None, live=False) for _run in range(2))
+    assert "0000:82:00.0 is on vfio-pci" in first["reboot_reasons"]
+    assert (again["changed"], again["reboot_reasons"]) == (False, first["reboot_reasons"])
+
+
+def test_a_second_run_is_locked_out_during_the_rebuild(node):
+    node.program("update-initramfs", f"flock -n {node.root}/boot true; echo $? >{node.root}/second")
+    bind(node)
+    assert node.read("second") == "1\n"
+
+
+@pytest.mark.parametrize(
+    ("line", "identity"),
+    [
+        ("iommu.passthrough=yes", True),
+        ("iommu.passthrough=True", True),
+        ('"iommu=pt"', True),
+        ("iommu=pt iommu.passthrough=maybe", True),
+        ("iommu=pt iommu.passthrough=off", False),
+    ],
+)
+def test_identity_is_read_as_the_kernel_reads_it(line, identity):
+    assert bool(cmdline.identity_request(cmdline.split(line))) == identity
 
 
 def test_an_intel_iommu_is_turned_on_before_any_group_is_trusted(bare_node):

@@ -2,12 +2,13 @@
 from __future__ import annotations
 
 import re
+import struct
 import subprocess
 import time
 
 import pytest
-from ansible_collections.gpufleet.inference.plugins.module_utils._errors import Refused
-from ansible_collections.gpufleet.inference.plugins.module_utils._gpu import holders
+from ansible_collections.gpufleet.inference.plugins.module_utils._errors import Failure, Refused
+from ansible_collections.gpufleet.inference.plugins.module_utils._gpu import facts, holders
 from ansible_collections.gpufleet.inference.plugins.module_utils._gpu.facts import gather
 from ansible_collections.gpufleet.inference.plugins.module_utils._gpu.iommu import behind_translated_iommu
 from ansible_collections.gpufleet.inference.plugins.module_utils._gpu.nvidia import driver_mismatch
@@ -44,13 +45,13 @@ def test_what_is_no_address(spelling):
 
 def test_a_host_with_nothing(tmp_path):
     (tmp_path / "proc").mkdir()
-    facts = gather(tmp_path)
-    assert (facts["gpus"], facts["iommu"]["enabled"], facts["boot"]["loader"]) == ([], False, None)
-    assert not facts["driver"]["loaded"]
+    report = gather(tmp_path)
+    assert (report["gpus"], report["iommu"]["enabled"], report["boot"]["loader"]) == ([], False, None)
+    assert not report["driver"]["loaded"]
 
 
 def test_a_gpu_is_described_and_nothing_written(node):
-    node.program("nvidia-smi", "echo '00000000:21:00.0, GPU-21, 97887'", logged=False)
+    node.program("nvidia-smi", "echo '1, GPU-21, 00000000:21:00.0, 97887, 512'", logged=False)
     node.write(f"sys/bus/pci/devices/{NODE_0[1]}/current_link_width", "8\n")
     node.hold(audio(NODE_0[1]), cgroup="/lxc/200/ns/system.slice/x.service")
     before = node.snapshot()
@@ -83,6 +84,60 @@ def test_holders_are_matched_by_minor_and_by_vfio_group(node, monkeypatch):
         NODE_0[3]: [(10, None)],
         NODE_1[2]: [(11, 101)],
     }
+
+
+def test_a_process_whose_first_thread_has_exited_still_holds_its_card(node):
+    node.hold(NODE_0[0])
+    (node.root / "proc/4242/fd/7").unlink()
+    node.link("proc/4242/task/4243/fd/7", "/dev/null")
+    assert [process["pid"] for process in gpus(node)[NODE_0[0]]["processes"]] == [4242]
+
+
+def test_the_scan_for_holders_asks_no_file_server(node, monkeypatch):
+    node.hold(NODE_0[0])
+    statx, flags = holders._LIBC.statx, []
+    monkeypatch.setattr(holders._LIBC, "statx", lambda *arguments: flags.append(arguments[2]) or statx(*arguments))
+    assert gpus(node)[NODE_0[0]]["processes"]
+    assert flags == [0x4000]  # AT_STATX_DONT_SYNC
+
+
+def test_a_stalled_nvidia_smi_costs_only_the_memory_figure(node, monkeypatch):
+    def stall():
+        raise Failure("nvidia-smi did not finish")
+
+    monkeypatch.setattr(facts.smi, "gpus", stall)
+    gpu = gpus(node)[NODE_0[1]]
+    assert (gpu["uuid"], gpu["memory_mib"]) == ("GPU-21", None)
+
+
+def config_space(acs_control, kind=0x000D):
+    """Error reporting at 0x100, which leads to a second capability at 0x2a0, which leads back."""
+    space = bytearray(4096)
+    struct.pack_into("<I", space, 0x100, 0x2A01_0001)
+    struct.pack_into("<IHH", space, 0x2A0, 0x1001_0000 | kind, 0x005F, acs_control)
+    return space
+
+
+@pytest.mark.parametrize(
+    ("space", "redirecting"),
+    [
+        (config_space(0x001D), ["0000:00:01.1"]),
+        (config_space(0x0001), []),
+        (config_space(0x001D, kind=0x0019), []),
+        (bytes(256), []),
+        (b"\xff" * 4096, []),
+        (None, None),
+    ],
+    ids=["redirects", "only validates", "no ACS", "conventional PCI", "fallen off the bus", "unreadable"],
+)
+def test_bridges_whose_acs_redirects(node, space, redirecting):
+    real = f"devices/pci0000:00/0000:00:01.1/{NODE_0[1]}"
+    (node.root / "sys" / real).parent.mkdir(parents=True)
+    (node.root / f"sys/bus/pci/devices/{NODE_0[1]}").rename(node.root / "sys" / real)
+    node.link(f"sys/bus/pci/devices/{NODE_0[1]}", f"../../../{real}")
+    if space:
+        (node.root / "sys/bus/pci/devices/0000:00:01.1/config").write_bytes(space)
+    assert gpus(node)[NODE_0[1]]["acs_redirect"] == redirecting
 
 
 def test_vms_by_address_mapping_arguments_and_reservation(node):
@@ -122,10 +177,10 @@ def test_the_files_of_a_real_h100(bare_node, samples):
     for path in ("proc/driver/nvidia/version", "proc/driver/nvidia/gpus/0000:00:06.0/information"):
         bare_node.write(path, outputs[f"cat /{path}"])
     bare_node.device("0000:00:06.0", "030200", "10de:2330", -1, None, "nvidia")
-    facts = gather(bare_node.root)
-    (gpu,) = facts["gpus"]
+    report = gather(bare_node.root)
+    (gpu,) = report["gpus"]
     assert outputs["nvidia-smi -L"] == f"GPU {gpu['minor']}: {gpu['name']} (UUID: {gpu['uuid']})\n"
-    assert (facts["driver"]["version"], facts["driver"]["open_modules"]) == ("580.178.04", True)
+    assert (report["driver"]["version"], report["driver"]["open_modules"]) == ("580.178.04", True)
 
 
 def test_sixteen_gpus_and_five_thousand_processes(bare_node):

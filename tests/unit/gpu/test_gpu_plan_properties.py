@@ -58,7 +58,7 @@ def test_no_accepted_plan_splits_a_group_or_a_card(host, data):
     for _round in range(3):
         request = draw_request(data, host)
         try:
-            plan = plan_binding(host, request, record)
+            plan = plan_binding(host, request, record, Record())
         except Refused:
             continue
         host, record = applied(host, plan)
@@ -70,12 +70,12 @@ def test_no_accepted_plan_splits_a_group_or_a_card(host, data):
             if device.pci_class != BRIDGE and device not in taken:
                 assert device.group not in {other.group for other in taken}
                 assert device.address[:-2] not in {other.address[:-2] for other in taken}
-        assert plan_binding(host, request, record).pinned == plan.pinned
+        assert plan_binding(host, request, record, Record()).pinned == plan.pinned
 
 
 @examples
 @given(machines(isolated=True), st.data())
 def test_cards_in_groups_of_their_own_can_be_split_in_any_way(host, data):
     request = draw_request(data, host)
-    devices = plan_binding(host, request, Record()).devices
+    devices = plan_binding(host, request, Record(), Record()).devices
     assert {address[:-2] for address in devices} == {gpu[:-2] for gpu in request.nvidia + request.vfio}

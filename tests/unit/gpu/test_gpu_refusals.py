@@ -3,6 +3,7 @@
 
 from __future__ import annotations
 
+import os
 import shutil
 
 import pytest
@@ -107,6 +108,17 @@ def test_a_group_with_the_hosts_disk_or_network(node, pci_class, child):
 def test_a_busy_card(node, address):
     node.hold(address, cgroup="/lxc/300/ns")
     assert_refused(node, r"in use by python3 \(pid 4242\) in container 300")
+
+
+def test_guests_that_cannot_be_read(node):
+    (node.root / "etc/pve/local").unlink()
+    assert_refused(node, "/etc/pve is not mounted")
+
+
+def test_a_file_beyond_the_limit(node):
+    node.write("etc/modprobe.d/huge.conf", "")
+    os.truncate(node.root / "etc/modprobe.d/huge.conf", 17 << 20)
+    assert_refused(node, "huge.conf is larger than the 16 MiB")
 
 
 def test_no_iommu(bare_node):

@@ -10,7 +10,7 @@ from ansible_collections.gpufleet.inference.plugins.module_utils._proxmox import
 from ansible_collections.gpufleet.inference.plugins.module_utils._proxmox import node as proxmox_node
 from ansible_collections.gpufleet.inference.plugins.module_utils._proxmox.changes import GUARD, Mount
 from ansible_collections.gpufleet.inference.plugins.module_utils._proxmox.container import converge
-from ansible_collections.gpufleet.inference.plugins.module_utils._proxmox.resources import Request
+from ansible_collections.gpufleet.inference.plugins.module_utils._proxmox.request import Request
 from fake_node import NODE_0, NODE_1
 
 CONFIG = "etc/pve/lxc/200.conf"
@@ -95,6 +95,18 @@ def test_an_existing_container_keeps_what_is_not_ours(node):
     assert "hunter2" not in str(result)
 
 
+def test_a_network_as_people_write_it_is_sent_as_proxmox_stores_it(node):
+    node.write(CONFIG, EXISTING)
+    result = apply(node, check=True, network="ip6=2001:db8::20/64, gw6=2001:db8::1, firewall=on\r\n")
+    assert "ip=dhcp,type=veth,ip6=2001:db8::20/64,gw6=2001:db8::1,firewall=1\n" in result["diff"]["after"]
+
+
+def test_old_raw_lines_are_reported(node):
+    lines = ["lxc.cgroup2.devices.allow: c 195:* rwm", "lxc.mount.entry: /dev/nvidia-uvm dev/nvidia-uvm none optional"]
+    node.write(CONFIG, EXISTING + "\n".join(lines))
+    assert [warning.split("`")[1] for warning in apply(node, check=True)["warnings"]] == lines
+
+
 def test_a_serving_container_restarts_only_with_consent(node):
     apply(node)
     node.write("inside", "service sglang-qwen.a.service loaded active running\n")
@@ -161,6 +173,14 @@ def test_a_pending_change_of_someone_else_restarts_nothing(node):
         ("", {"vmid": 99}, "vmid must be"),
         ("", {"memory": 8}, "MiB"),
         ("", {"network": "dhcp"}, "network must be like"),
+        ("", {"network": "ip=192.0.2.20"}, "ip=192.0.2.20 must be like 192.0.2.20/24"),
+        ("", {"network": "ip=2001:db8::20/64"}, "IPv6 goes in ip6"),
+        ("", {"network": "ip6=2001:db8::20/64,gw=2001:db8::1"}, "IPv6 goes in gw6"),
+        ("", {"network": "ip6=[2001:db8::20]/64"}, "must be like 2001:db8::20/64"),
+        ("", {"network": "ip=192.0.2.20/24,ip=192.0.2.21/24"}, "each key once"),
+        ("", {"rootfs": "local-lvm:vm-100-disk-0"}, "rootfs must be STORAGE:GIB"),
+        ("", {"rootfs": "/tank/models"}, "rootfs must be STORAGE:GIB"),
+        ("", {"timeout": 0}, "timeout is in seconds"),
         ("", {"ssh_keys": ["~/.ssh/id_ed25519.pub"]}, "one public key"),
     ],
 )
