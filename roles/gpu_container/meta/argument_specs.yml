@@ -19,8 +19,7 @@ argument_specs:
         required: true
       gpu_container_mounts:
         description: Folders of the node to mount, each with C(source), C(path) and C(read_only), which defaults to true.
-        type: list
-        elements: dict
+        type: raw
         default: []
       gpu_container_memory:
         description: The limit in MiB. A new container otherwise gets 80% of the memory of its GPUs' NUMA nodes.

@@ -3,7 +3,8 @@
   gpufleet.inference.pve_container:
     vmid: "{{ gpu_container_vmid }}"
     gpus: "{{ gpu_container_gpus }}"
-    mounts: "{{ gpu_container_mounts }}"
+    # As text, Ansible would cut the list at every comma.
+    mounts: "{{ (gpu_container_mounts | from_yaml or []) if gpu_container_mounts is string else gpu_container_mounts }}"
     memory: "{{ gpu_container_memory | default(omit) }}"
     network: "{{ gpu_container_network | default(omit) }}"
     onboot: "{{ gpu_container_onboot | default(omit) }}"
@@ -30,13 +31,22 @@
     name: "{{ __gpu_container_address }}"
     key: "{{ __gpu_container_address }} {{ __gpu_container_keys | first }}"
   vars:
-    __gpu_container_address: "{{ hostvars[inventory_hostname].ansible_host | default(inventory_hostname) }}"
+    __gpu_container_host: "{{ hostvars[inventory_hostname].ansible_host | default(inventory_hostname) }}"
+    __gpu_container_port: "{{ hostvars[inventory_hostname].ansible_port | default(22, true) }}"
+    __gpu_container_address: >-
+      {{ __gpu_container_host if __gpu_container_port | int == 22 else '[%s]:%s' % (__gpu_container_host, __gpu_container_port) }}
     __gpu_container_keys: "{{ gpu_container_result.host_keys | select('match', 'ssh-ed25519 ') }}"
     ansible_become: false
     ansible_python_interpreter: "{{ ansible_playbook_python }}"
   delegate_to: localhost
   throttle: 1
-  when: gpu_container_known_hosts is truthy and __gpu_container_keys | length > 0
+  when:
+    - gpu_container_known_hosts is truthy(convert_bool=true)
+    - __gpu_container_keys | length > 0
+    # Where the container is reached through its node's own ssh, the entry is the node's and must stay.
+    - >-
+      __gpu_container_host != hostvars[gpu_container_node].ansible_host | default(gpu_container_node)
+      or __gpu_container_port | int != hostvars[gpu_container_node].ansible_port | default(22, true) | int
 
 - name: Wait for a connection to the changed container
   ansible.builtin.wait_for_connection:

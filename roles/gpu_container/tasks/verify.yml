@@ -1,7 +1,7 @@
 ---
 - name: verify | Wait for the model to load
   ansible.builtin.wait_for:
-    host: "{{ __gpu_container_services[item].host | default('127.0.0.1') }}"
+    host: "{{ __gpu_container_services[item].host | default('127.0.0.1', true) | trim('[] ') }}"
     port: "{{ __gpu_container_services[item].port | default(30000) }}"
     timeout: "{{ gpu_container_timeout }}"
     msg: "{{ __gpu_container_services[item].name }} did not come back; see journalctl -u 'sglang-*' in the container"
