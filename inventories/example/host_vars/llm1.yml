@@ -3,6 +3,8 @@
 gpu_container_node: pve1
 gpu_container_vmid: 200
 gpu_container_gpus: {numa_node: 0}
+# The address that its name resolves to. Without this it asks DHCP.
+gpu_container_network: ip=192.0.2.20/24,gw=192.0.2.1
 gpu_container_mounts: [{source: /tank/models, path: /models}]
 
 sglang_services:
