@@ -20,7 +20,7 @@
         name: gpufleet.inference.gpu_container
       when: gpu_container_node is defined or gpu_container_vmid is defined
 
-    - name: Note that check mode cannot look inside this container, so that no rollout is previewed
+    - name: Note that check mode cannot look inside this container, so that its rollout is not previewed
       ansible.builtin.group_by:
         key: gpu_containers_not_running
       when: not gpu_container_result.running | default(true)

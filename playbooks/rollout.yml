@@ -1,7 +1,10 @@
 ---
 # The first play leaves its plan in localhost's variables, and the others take their hosts from there.
 - name: Compare, fetch and validate on every host, before any is changed
-  hosts: "{{ sglang_group | default('sglang_servers') }}"
+  # In `site --check`, a container that would be created or started cannot be reached.
+  hosts: >-
+    {{ [sglang_group | default('sglang_servers')]
+       + (['!gpu_containers_not_running'] if 'gpu_containers_not_running' in groups else []) }}
   gather_facts: false
   strategy: linear
   max_fail_percentage: 0
@@ -14,7 +17,8 @@
 - name: Set up the gateways, one at a time
   hosts: >-
     {{ [] if hostvars.localhost.__sglang_rollout.errors | default({}) or __sglang_fleet_operation is defined
-       else groups[sglang_gateway_group | default('sglang_gateways')] | default([]) }}
+       else groups[sglang_gateway_group | default('sglang_gateways')] | default([])
+       | reject('in', groups.gpu_containers_not_running | default([])) | list }}
   gather_facts: false
   strategy: linear
   serial: 1

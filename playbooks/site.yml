@@ -4,5 +4,3 @@
 
 - name: Roll out the services
   ansible.builtin.import_playbook: rollout.yml
-  # Check mode cannot reach a container that it has not created or started.
-  when: groups.gpu_containers_not_running is undefined

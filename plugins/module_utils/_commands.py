@@ -27,12 +27,13 @@ def run(
     argv: Sequence[str], *, check: bool = True, stdin: str = "", timeout: float | None = None, **options: Any
 ) -> subprocess.CompletedProcess[str]:
     """Run a program to its end. With `check`, a non-zero exit is a Failure that quotes its output."""
-    with spawn(argv, stdin=PIPE, **options) as process:
-        try:
-            stdout, stderr = process.communicate(stdin, timeout)
-        except subprocess.TimeoutExpired:
-            process.kill()
-            raise Failure(f"{argv[0]} did not finish within {timeout:g} s") from None
+    process = spawn(argv, stdin=PIPE, **options)
+    try:
+        stdout, stderr = process.communicate(stdin, timeout)
+    except subprocess.TimeoutExpired:
+        # Not waited for: one that is stuck in a driver outlives even this.
+        process.kill()
+        raise Failure(f"{argv[0]} did not finish within {timeout:g} s") from None
     if check and process.returncode:
         output = (stderr or stdout or "").strip()[-_ERROR_TAIL:]
         raise Failure(f"{' '.join(argv[:3])} exited with status {process.returncode}: {output}")

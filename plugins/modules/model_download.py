@@ -30,7 +30,7 @@ options:
     required: true
   revision:
     description: A commit, tag or branch. A branch stays at the commit that it had when it was first downloaded.
-    type: str
+    type: raw
     default: main
   path:
     description: The store, which is a hub cache. Services that give their model as an id use the default one.
@@ -87,7 +87,7 @@ from ..module_utils._models import download, store
 def main() -> None:
     options = {
         "id": {"type": "str", "required": True},
-        "revision": {"type": "str", "default": "main"},
+        "revision": {"type": "raw", "default": "main"},
         "path": {"type": "path", "default": str(download.SHARED_CACHE)},
         "name": {"type": "str"},
         "exclude": {"type": "list", "elements": "str", "default": list(download.UNUSED)},

@@ -47,8 +47,6 @@ outcome:
   type: dict
 """
 
-from contextlib import suppress
-
 from ansible.module_utils.basic import AnsibleModule
 
 from ..module_utils._jobs.job import Job
@@ -59,12 +57,8 @@ def main() -> None:
         argument_spec={"job": {"type": "str", "required": True}, "after": {"type": "int", "default": 0}},
         supports_check_mode=True,
     )
-    job = Job(module.params["job"])
-    events, outcome = job.follow(module.params["after"], seconds=20)
-    if outcome and not module.check_mode:
-        with suppress(FileNotFoundError):
-            job.collected.touch()
-    module.exit_json(changed=False, events=events, outcome=outcome)
+    news = Job(module.params["job"]).news(module.params["after"], collect=not module.check_mode)
+    module.exit_json(changed=False, **news)
 
 
 if __name__ == "__main__":

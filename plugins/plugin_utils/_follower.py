@@ -42,9 +42,11 @@ class FollowingAction(ActionBase):
     def _obtain_result(self) -> dict[str, Any]:
         while "job" in (answer := self._call(self.MODULE, self._task.args)):
             if not answer.get("earlier"):
-                return {**_facts(answer), **self._follow(answer["job"])}
+                # Ansible has put the interpreter that it discovered into the answer.
+                facts = {name: value for name, value in answer.items() if name == "ansible_facts"}
+                return {**facts, **self._follow(answer)}
             self._show("following a rollout that was started earlier")
-            outcome = self._follow(answer["job"])
+            outcome = self._follow({**answer, "events": [], "outcome": None})
             # Whoever repeats a rollback without having seen its end does not mean to go back twice.
             if answer.get("same_request") and outcome.get("operation") == "rollback":
                 return outcome
@@ -55,17 +57,16 @@ class FollowingAction(ActionBase):
                 return outcome
         return answer
 
-    def _follow(self, job: str) -> dict[str, Any]:
-        seen = 0
-        while True:
-            news = self._call("gpufleet.inference.sglang_job", {"job": job, "after": seen})
-            if "events" not in news:
-                return {**news, "unfollowed": True}
+    def _follow(self, news: dict[str, Any]) -> dict[str, Any]:
+        job, seen = news["job"], 0
+        while "events" in news:
             for event in news["events"]:
                 self._show(f"{event['service']} {event['phase']}: {event['message']}".strip())
-            seen += len(news["events"])
             if news["outcome"]:
                 return dict(news["outcome"])
+            seen += len(news["events"])
+            news = self._call("gpufleet.inference.sglang_job", {"job": job, "after": seen})
+        return {**news, "unfollowed": True}
 
     def _call(self, module: str, arguments: dict[str, Any]) -> dict[str, Any]:
         result: dict[str, Any] = self._execute_module(module, dict(arguments), task_vars=self._variables)
@@ -74,8 +75,3 @@ class FollowingAction(ActionBase):
     def _show(self, text: str) -> None:
         if not self._task.no_log:
             show(text, f"  [{self._host}] ")
-
-
-def _facts(answer: dict[str, Any]) -> dict[str, Any]:
-    """Such as the interpreter that Ansible has just discovered."""
-    return {name: value for name, value in answer.items() if name == "ansible_facts"}

@@ -5,6 +5,7 @@ from __future__ import annotations
 
 import json
 import time
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -18,6 +19,7 @@ RUNS = _paths.VOLATILE / "runs"
 FORMAT = 1
 # A follower that returned for every line would spend more on ssh than the rollout on its work.
 _GATHER_SECONDS = 2
+_SILENT_SECONDS = 20
 
 
 @dataclass(frozen=True)
@@ -57,8 +59,15 @@ class Job:
     def running(self) -> bool:
         return latest() == self and busy()
 
-    def follow(self, after: int, seconds: float) -> tuple[list[dict[str, Any]], dict[str, Any] | None]:
-        """Wait for events beyond the first `after`, or for the end, which comes with the result."""
+    def news(self, after: int, *, collect: bool) -> dict[str, Any]:
+        """Waits for events beyond the first `after`, or for the outcome. With `collect`, no later run reports that."""
+        events, outcome = self._follow(after)
+        if outcome and collect:
+            with suppress(FileNotFoundError):
+                self.collected.touch()
+        return {"events": events, "outcome": outcome}
+
+    def _follow(self, after: int) -> tuple[list[dict[str, Any]], dict[str, Any] | None]:
         began = time.monotonic()
         while True:
             # The request goes last, in the unit's own recovery step.
@@ -70,7 +79,7 @@ class Job:
                 if ended:
                     lost = {"failed": True, "msg": "the rollout ended without a result; run it again to recover"}
                     return events, self.result() or lost
-                if events or waited >= seconds:
+                if events or waited >= _SILENT_SECONDS:
                     return events, None
                 _wait_for_removal(self.request, 1)
             time.sleep(0.03)

@@ -12,6 +12,7 @@ from typing import Any
 from .. import _files
 from .._errors import Refused
 from .._jobs.report import Report
+from .._values import text
 from . import download
 from .hub import Hub
 from .names import is_hub_id
@@ -20,7 +21,8 @@ from .repository import Repository
 
 def advance(request: Mapping[str, Any], *, check_mode: bool) -> dict[str, Any]:
     """Take one step towards having the model. `finished` says whether that was the last."""
-    model, revision, store, exclude = request["id"], request["revision"], Path(request["path"]), request["exclude"]
+    model, store, exclude = request["id"], Path(request["path"]), request["exclude"]
+    revision = text(request["revision"], "revision") or "main"
     repository, link = Repository(store, model), _link(store, model, request["name"])
     if link.is_symlink() and Path(os.readlink(link)).parts[0] != repository.folder.name:
         raise Refused(f"{link} already stands for {os.readlink(link)}: give {model} another name, or remove the link")

@@ -34,5 +34,6 @@ def _answer(request: dict[str, Any], settled: Settled, report: Report, check_mod
 
             return worker.perform(request, report, check_mode=True)
         if job := launch.launch(f"{__package__}.worker", request):
-            return {"job": job.name}
+            # A short job then needs no second module.
+            return {"job": job.name, **job.news(0, collect=True)}
     return {"job": earlier.name, "earlier": True, "same_request": earlier.started.read_text() == digest(request)}

@@ -16,7 +16,7 @@ _FIXED = ("name", "state", "host", "port", "api_key")
 
 
 def original(services: Sequence[Mapping[str, Any]], name: str | None) -> Service:
-    if isinstance(services, (str, Mapping)) or not all(isinstance(each, Mapping) for each in services):
+    if not all(isinstance(each, Mapping) for each in services):
         raise Refused("sglang_services must be a list of dictionaries")
     running = [each for each in services if each.get("state") not in ("stopped", "absent")]
     found = [each for each in running if not name or str(each.get("name")) == str(name)]

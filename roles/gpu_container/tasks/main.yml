@@ -57,7 +57,5 @@
 - name: Verify the services that the restart interrupted
   ansible.builtin.include_tasks: verify.yml
   vars:
-    __gpu_container_services: >-
-      {{ sglang_services | default([]) | selectattr('name', 'in',
-         gpu_container_result.services | map('regex_replace', '^sglang-|[.].*', '') | list) }}
-  when: gpu_container_result.restart and not ansible_check_mode and __gpu_container_services | length > 0
+    __gpu_container_names: "{{ gpu_container_result.services | map('regex_replace', '^sglang-|([.][ab])?[.]service$', '') | list }}"
+  when: gpu_container_result.restart and not ansible_check_mode and sglang_services is defined and __gpu_container_names | length > 0

@@ -1,18 +1,18 @@
 ---
-- name: verify | Wait for the model to load
-  ansible.builtin.wait_for:
-    host: "{{ __gpu_container_services[item].host | default('127.0.0.1', true) | trim('[] ') }}"
-    port: "{{ __gpu_container_services[item].port | default(30000) }}"
-    timeout: "{{ gpu_container_timeout }}"
-    msg: "{{ __gpu_container_services[item].name }} did not come back; see journalctl -u 'sglang-*' in the container"
-  # By index, because a loop prints its items and a service holds its key.
-  loop: "{{ range(__gpu_container_services | length) | list }}"
-  loop_control:
-    label: "{{ __gpu_container_services[item].name }}"
+# As they are deployed: a change of port in the inventory has not been rolled out yet.
+- name: verify | Wait for the models to load
+  gpufleet.inference.sglang_service_info:
+    services: "{{ sglang_services }}"
+  register: __gpu_container_status
+  until: >-
+    __gpu_container_status is failed or not __gpu_container_status.services
+    | selectattr('managed') | selectattr('name', 'in', __gpu_container_names) | rejectattr('ready') | list
+  retries: "{{ gpu_container_timeout | int // 5 + 1 }}"
+  delay: 5
 
 - name: verify | Run the checks
   ansible.builtin.include_role:
     name: gpufleet.inference.sglang
   vars:
     sglang_operation: verify
-    sglang_only: "{{ __gpu_container_services | map(attribute='name') }}"
+    sglang_only: "{{ __gpu_container_names }}"

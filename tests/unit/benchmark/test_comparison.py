@@ -88,9 +88,9 @@ def test_report_with_nothing_measured():
     assert "No variant could be measured" in report["html"]
 
 
-@pytest.mark.parametrize("services", ["[{name: kimi}]", KIMI, ["kimi"], [KIMI | {"args": "tp-size=8"}]])
-def test_services_as_text_are_refused(services):
-    with pytest.raises(AnsibleFilterError, match=r"must be a (list of dictionaries|dictionary)"):
+@pytest.mark.parametrize("services", [KIMI, ["kimi"], [KIMI | {"args": "tp-size=8"}]])
+def test_services_of_another_shape_are_refused(services):
+    with pytest.raises(AnsibleFilterError, match=r"must be a (list|dictionary)"):
         compare_plan(services, "", {"a": {}})
 
 

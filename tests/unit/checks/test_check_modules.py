@@ -20,7 +20,8 @@ def run(capsys, monkeypatch):
             monkeypatch.setattr(basic, "_ANSIBLE_ARGS", json.dumps(arguments).encode())
             monkeypatch.setattr(basic, "_ANSIBLE_PROFILE", "legacy", raising=False)
             module.main()
-        return json.loads(capsys.readouterr().out)
+        # Newer releases of ansible-core tell the controller what to mask.
+        return {name: value for name, value in json.loads(capsys.readouterr().out).items() if name[0] != "_"}
 
     return call
 

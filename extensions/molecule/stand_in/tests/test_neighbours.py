@@ -83,3 +83,12 @@ def test_fleet_is_validated_first_and_stops_at_the_first_failure(boot, api):
     assert not roll_out(changed(good, env={"LAB_FAULT": "die_loading"}), good).ok
     assert first.client(api).generates()
     assert second.pid(api) == pids[1]
+
+
+def test_a_preview_leaves_out_only_the_containers_that_do_not_run(machine, api, tmp_path):
+    """The group is the one that `provision --check` makes."""
+    (tmp_path / "hosts.ini").write_text("[gpu_containers_not_running]\nunborn\n")
+    hosts = {name: {"sglang_services": [api]} for name in (machine.host.name, "unborn")}
+    run = finish(start("site", hosts, "--check", "--inventory", str(tmp_path / "hosts.ini")))
+    assert run.ok
+    assert f"[{machine.host.name}] api: would be started" in run.output
