@@ -22,7 +22,7 @@ class Gate:
         self.port = port or sockets.free_port(host)
         self._client = Client(url(host, self.port))
         self._reached = False
-        self._polled_at: float | None = None
+        self.polled_at: float | None = None
         # It listens where the server does, and asks for no key.
         self.exposed = not ipaddress.ip_address(host).is_loopback
 
@@ -36,12 +36,12 @@ class Gate:
 
     def observe(self, logged_at: float, line: str) -> None:
         if _LOGGED_WHILE_POLLING.search(line):
-            self._polled_at = logged_at
+            self.polled_at = logged_at
 
     def wait_until_before_poll(self, seconds: float) -> None:
         """The server looks at its gate once a second; opening it just before saves most of that second."""
-        if self._polled_at is not None:
-            time.sleep((self._polled_at - seconds - time.time()) % _POLL_SECONDS)
+        if self.polled_at is not None:
+            time.sleep((self.polled_at - seconds - time.time()) % _POLL_SECONDS)
 
 
 def remove_shield(name: str) -> None:

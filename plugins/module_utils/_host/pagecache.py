@@ -1,7 +1,8 @@
 # SPDX-License-Identifier: GPL-3.0-or-later
 """Reading files into the page cache.
 
-Windows of each file are mapped and faulted in, as SGLang will do. On ZFS, read() would fill only the ARC.
+Each window of a file is read, and then mapped as SGLang will map it. Unlike a hint, a read makes the kernel use large
+folios, which are ten times quicker to map. On ZFS it fills only the ARC, and the mapping does the rest.
 """
 
 from __future__ import annotations
@@ -19,9 +20,9 @@ from pathlib import Path
 from .._commands import run
 
 _THREADS = 8
-# Mapped pages count as this process's memory, so the windows are small.
-_WINDOW = 4 << 20
-_STRETCH = 64 * _WINDOW
+# A window counts as this process's memory, so it is small.
+_WINDOW = 2 << 20
+_STRETCH = 128 * _WINDOW
 _LIBC = ctypes.CDLL(None)
 
 
@@ -73,27 +74,30 @@ def _stretches(files: Sequence[Path], budget: int) -> Iterator[tuple[Path, int, 
 
 def _fault_in(path: Path, start: int, end: int, tally: list[int], stop: threading.Event) -> None:
     with path.open("rb") as file:
-        # For other files the kernel calls every page resident.
-        can_tell = os.access(path, os.W_OK) or os.fstat(file.fileno()).st_uid == os.geteuid()
+        # Asked once: skipping the windows that were read ahead would break the read-ahead, and its large folios.
+        missing = _missing_bytes(path, file.fileno(), start, end - start)
         for offset in range(start, end, _WINDOW):
             if stop.is_set():
                 return
             length = min(_WINDOW, end - offset)
-            if not (can_tell and _resident(file.fileno(), offset, length)):
-                os.posix_fadvise(file.fileno(), offset, length, os.POSIX_FADV_WILLNEED)
+            if missing:
+                os.pread(file.fileno(), length, offset)
                 flags = mmap.MAP_SHARED | mmap.MAP_POPULATE
                 mmap.mmap(file.fileno(), length, flags, mmap.PROT_READ, offset=offset).close()
-                tally[1] += length
             tally[0] += length
+            tally[1] = min(tally[0], missing)
 
 
-def _resident(descriptor: int, offset: int, length: int) -> bool:
+def _missing_bytes(path: Path, descriptor: int, offset: int, length: int) -> int:
+    # For other files the kernel calls every page resident.
+    if not (os.access(path, os.W_OK) or os.fstat(descriptor).st_uid == os.geteuid()):
+        return length
     pages = ctypes.create_string_buffer(-(-length // mmap.PAGESIZE))
     # ctypes gives the address only of a writable mapping; a private one is never written here.
     with mmap.mmap(descriptor, length, access=mmap.ACCESS_COPY, offset=offset) as window:
         address = ctypes.addressof(ctypes.c_char.from_buffer(window))
         failed = _LIBC.mincore(ctypes.c_void_p(address), ctypes.c_size_t(length), pages)
-    return not failed and b"\0" not in pages.raw
+    return length if failed else pages.raw.count(0) * mmap.PAGESIZE
 
 
 @cache

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 from .._adoption.discovery import servers_among
 from .._errors import Failure
-from .._host.processes import Process
+from .._host.processes import Process, work_of
 from .._jobs.report import Report
 from .._systemd import control
 from .deployment import is_serving
@@ -18,6 +18,8 @@ from .revision import Revision
 from .slots import Slot
 
 _SECONDS_TO_DIE = 120
+# From SIGINT to the exit, with a little to spare: SGLang's part, and the kernel's for the memory that it takes back.
+_SECONDS_TO_CLOSE, _BYTES_FREED_PER_SECOND = 0.25, 12e9
 
 
 @dataclass
@@ -56,6 +58,7 @@ class Drain:
         self._main = Process(servers[0] if servers else status.main_pid)
         self._workers = [Process(pid) for pid in status.pids() if pid != self._main.pid]
         self.serving = is_serving(status, outgoing.revision.port)
+        self.seconds_if_idle = _SECONDS_TO_CLOSE + work_of(status.pids()).resident / _BYTES_FREED_PER_SECOND
         self._status = status
         self._killed_at: float | None = None
 

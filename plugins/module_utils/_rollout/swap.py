@@ -15,8 +15,7 @@ from . import defaults, drain, standby, warming
 from .drain import Drain, Outgoing
 from .start import Incoming, wait_until
 
-# How long an idle server takes from SIGINT to its exit, with a little to spare.
-_IDLE_STOP_SECONDS = 0.4
+_JOURNAL_LAG_SECONDS = 0.3
 
 
 class Swap:
@@ -58,8 +57,9 @@ class Swap:
         if self._standbys():
             self._report.enter(self.label, "standby", "waiting for it to reach its gate")
             wait_until(lambda: all(each.gate and each.gate.reached() for each in self._standbys()), watch_all, 0.1)
-            # The journal is a moment behind, and its last line tells when the gate is polled.
-            time.sleep(0.3)
+            # The journal is a moment behind, and its lines tell when the gate is polled.
+            deadline = time.monotonic() + _JOURNAL_LAG_SECONDS
+            wait_until(lambda: self._polls_are_known() or time.monotonic() > deadline, watch_all, 0.02)
             self._gpus_checked_at = 0
             watch_all()
 
@@ -70,7 +70,7 @@ class Swap:
         self._watch_standbys()
         self._report.enter(self.label, "drain", "letting running requests finish")
         for gate in filter(None, (server.gate for server in self.incoming[:1])):
-            gate.wait_until_before_poll(_IDLE_STOP_SECONDS)
+            gate.wait_until_before_poll(max(each.seconds_if_idle for each in drains))
         self.stopped_at = time.monotonic()
         drain.stop(drains, self._report)
         nvidia.wait_for_release([gpu for old in self.outgoing for gpu in old.revision.gpus])
@@ -97,6 +97,9 @@ class Swap:
 
     def _standbys(self) -> list[Incoming]:
         return [server for server in self.incoming if server.gate]
+
+    def _polls_are_known(self) -> bool:
+        return all(server.gate and server.gate.polled_at for server in self._standbys())
 
     def _hold(self, server: Incoming, *, overlap: bool) -> None:
         if overlap:
