@@ -10,10 +10,15 @@ from typing import Any
 
 HIDDEN = "********"
 _SECRET_FLAG = re.compile(r"(^|-)(keys?|key-b|password|secret|(hf|api|auth|access)-token)$")
-_SECRET_VARIABLE = re.compile(r"(^|_)(API_?KEY|KEY|SECRET|PASSWORD|PASSWD|CREDENTIALS?|AUTH|HEADERS)(_|$)|TOKEN$", re.I)
+# SGLang's own variables count a model's tokens.
+_SECRET_VARIABLE = re.compile(
+    r"SECRET|PASSW|CREDENTIAL|AUTHORIZATION|KEYS?\d*(_|$)|(^|_)(AUTH|HEADERS)(_|$)|TOKEN$|^(?!SGLANG_).*TOKEN(?!S|IZ)",
+    re.I,
+)
 _SECRET_JSON_FIELD = re.compile(
     r'("[^"]*(?:password|secret[^"]{0,100}|(?:api|access|auth|hf)_?(?:key|token))"\s*:\s*")(?:[^"\\]|\\.)+', re.I
 )
+_BEARER_TOKEN = re.compile(r"(?<=Bearer )(?!\$)[^\s\"'\\]{8,}")
 _URL_CREDENTIALS = re.compile(r"(?<=://)[^/\s]+(?=@)")
 # A shorter secret is hidden only as a whole word, or it would shred every message.
 _DISTINCTIVE_LENGTH = 8
@@ -21,15 +26,16 @@ _SWITCH_VALUES = ("0", "1", "true", "false")
 
 
 def is_secret_flag(name: str) -> bool:
-    return bool(_SECRET_FLAG.search(name))
+    return bool(_SECRET_FLAG.search(name.replace("_", "-")))
 
 
 def is_secret_variable(name: str) -> bool:
     return bool(_SECRET_VARIABLE.search(name))
 
 
-def secrets_in(env: Mapping[str, str]) -> list[str]:
-    return [value for name, value in env.items() if is_secret_variable(name) and value.lower() not in _SWITCH_VALUES]
+def secrets_in(env: Mapping[str, Any]) -> list[str]:
+    values = (str(value) for name, value in env.items() if is_secret_variable(name))
+    return [value for value in values if value.lower() not in _SWITCH_VALUES]
 
 
 def without_assigned_secrets(line: str) -> str:
@@ -48,7 +54,7 @@ def without_echoed_value(complaint: str) -> str:
 
 
 def holds_secret(text: str) -> bool:
-    """In a URL, or in a field of JSON."""
+    """In a URL, a header or a field of JSON."""
     return bool(Redactor()(text) != text)
 
 
@@ -77,4 +83,5 @@ class Redactor:
             return value
         for form in sorted(self._patterns, key=len, reverse=True):
             value = self._patterns[form].sub(HIDDEN, value)
-        return _SECRET_JSON_FIELD.sub(rf"\g<1>{HIDDEN}", _URL_CREDENTIALS.sub(HIDDEN, value))
+        value = _BEARER_TOKEN.sub(HIDDEN, _URL_CREDENTIALS.sub(HIDDEN, value))
+        return _SECRET_JSON_FIELD.sub(rf"\g<1>{HIDDEN}", value)

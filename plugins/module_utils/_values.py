@@ -12,7 +12,7 @@ from typing import Any
 from ._errors import Refused
 from ._systemd.syntax import require_passable
 
-# Where a service listens unless told otherwise.
+# Where a service listens unless told otherwise. They are SGLang's own defaults too.
 SERVICE_HOST = "127.0.0.1"
 SERVICE_PORT = 30000
 
@@ -34,6 +34,10 @@ def text(written: object, option: str) -> str:
         raise Refused(f"YAML did not read {option} as text: put it in quotes")
     # A vaulted value or a file's contents often end in a newline.
     return (written or "").strip()
+
+
+def looks_like_a_version(value: object) -> bool:
+    return isinstance(value, float) and value >= 1
 
 
 def key(written: object, option: str = "api_key") -> str | None:

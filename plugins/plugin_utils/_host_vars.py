@@ -9,7 +9,7 @@ from typing import Any
 
 import yaml
 
-from ..module_utils._secrets import holds_secret, is_secret_flag, is_secret_variable
+from ..module_utils._secrets import Redactor, holds_secret, is_secret_flag, is_secret_variable, secrets_in
 
 _HEADERS = {
     "sglang.yml": "# What this host runs. Rolling it out restarts nothing.\n",
@@ -29,11 +29,14 @@ class _Dumper(yaml.SafeDumper):
 def render(entries: Sequence[Mapping[str, Any]]) -> dict[str, str]:
     """The text of each file, by its name."""
     vault: dict[str, Any] = {}
+    # A key may turn up again, as in a hook that warms the server up.
+    redact = Redactor()
+    redact.add(key for each in entries for key in (each.get("api_key", ""), *secrets_in(each.get("env", {}))))
 
     def set_apart(value: Any, path: list[str]) -> Any:
         if isinstance(value, Mapping) and path[1:-1] != ["args"]:
             return {str(key): set_apart(item, [*path, key]) for key, item in value.items()}
-        if not _is_secret(path[1:], value):
+        if not _is_secret(path[1:], value) and (path[1:] == ["name"] or redact(value) == value):
             return value
         name = re.sub(r"[^a-z0-9]+", "_", "_".join(["vault_sglang", path[0], path[-1]]).lower())
         while vault.setdefault(name, value) != value:
@@ -53,7 +56,7 @@ def render(entries: Sequence[Mapping[str, Any]]) -> dict[str, str]:
 
 
 def _is_secret(path: list[str], value: Any) -> bool:
-    by_name = is_secret_variable(path[-1]) if path[0] == "env" else is_secret_flag(path[-1].replace("_", "-"))
+    by_name = is_secret_variable(path[-1]) if path[0] == "env" else is_secret_flag(path[-1])
     return not isinstance(value, bool) and (by_name or holds_secret(str(value)))
 
 

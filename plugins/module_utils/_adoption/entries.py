@@ -15,6 +15,7 @@ from .._commands import run
 from .._errors import Refused
 from .._host import accounts
 from .._rollout.settings import OPTION_OF_FLAG
+from .._values import SERVICE_HOST, SERVICE_PORT
 from . import hazards, launch_line
 from .launch_line import LaunchLine
 
@@ -41,7 +42,7 @@ def entry_of(start: Start) -> dict[str, Any]:
     python = _interpreter(start)
     args = start.line.args()
     args = {**_config(python, start, args.pop("config")), **args} if "config" in args else args
-    defaults = {"host": "127.0.0.1", "port": 30000, "reasoning_parser": "none", "tool_call_parser": "none"}
+    defaults = {"host": SERVICE_HOST, "port": SERVICE_PORT, "reasoning_parser": "none", "tool_call_parser": "none"}
     entry = {"model": "", "python": python, "user": start.user, **defaults}
     for flag, option in OPTION_OF_FLAG.items():
         # SGLang's own `auto` is another rule than ours.

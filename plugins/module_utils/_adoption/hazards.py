@@ -9,18 +9,20 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
-from .._secrets import is_secret_flag
+from .._secrets import Redactor, is_secret_flag
 from .._systemd.configuration import Configuration
 from .discovery import with_scripts
 
-_KILL_BY_NAME = re.compile(
-    r"^[^#\n]*(\b(pkill|killall)\b|\bfuser\b.*-\w*k|\bkill\b.*\b(pgrep|pidof|lsof)\b|\bxargs\b.*\bkill\b)", re.M
-)
+_COMMENT = re.compile(r"(^|\s)#.*")
+_KILL_BY_NAME = re.compile(r"\b(pkill|killall)\b|\bfuser\b.*-\w*k|\bxargs\b.*\bkill\b")
+# With a plain kill anywhere in the same text, these come to the same.
+_SEARCH = re.compile(r"\b(pgrep|pidof|lsof|netstat|ss -\w*p|ps( -| aux| ax))|\bnvidia-smi\b.*(compute-apps|pmon|grep)")
 HOOKS = ("ExecStartPre", "ExecStart", "ExecStartPost", "ExecStop", "ExecStopPost")
 
 
 def kills_by_name(words: list[str]) -> bool:
-    return bool(_KILL_BY_NAME.search(with_scripts(words)))
+    text = _COMMENT.sub("", with_scripts(words))
+    return bool(_KILL_BY_NAME.search(text) or (re.search(r"\bkill\b", text) and _SEARCH.search(text)))
 
 
 def killing_hooks(configuration: Configuration) -> list[str]:
@@ -35,6 +37,13 @@ def find(configuration: Configuration, args: Mapping[str, Any], entry: Mapping[s
     ]
     found += [
         f"--{name} is on the command line, where every user can read it." for name in args if is_secret_flag(name)
+    ]
+    redact = Redactor()
+    redact.add([entry.get("api_key", "")])
+    found += [
+        f"{key} holds a key, which every user can read. Take it from a variable in env instead."
+        for key, lines in entry["unit"]["Service"].items()
+        if redact(lines) != lines
     ]
     if entry.get("allow_unauthenticated"):
         found.append(f"It listens on {entry['host']} with no key, so anyone who can reach it can use it.")

@@ -78,8 +78,8 @@ def _as_written(values: list[str]) -> Any:
 
 
 def _typed(word: str) -> str | int | float:
-    """A number only where it is written back the same."""
-    for kind in (int, float):
-        if re.fullmatch(r"-?\d{1,15}(\.\d+)?", word) and ("." in word) == (kind is float) and str(kind(word)) == word:
+    """A number only where it is written back the same, and is no version such as 3.5."""
+    for kind, form in ((int, r"-?\d{1,15}"), (float, r"0\.\d+")):
+        if re.fullmatch(form, word) and str(kind(word)) == word:
             return kind(word)
     return word

@@ -10,7 +10,7 @@ from typing import Any
 
 from .._engine import endpoint
 from .._engine.client import Client
-from .._engine.flags import Flags
+from .._engine.flags import Flags, api_key
 from .._errors import Failure
 from .._host import processes
 from .._jobs.report import Report
@@ -19,6 +19,7 @@ from .._rollout.deployment import Deployment
 from .._rollout.service import Service
 from .._secrets import is_secret_flag
 from .._systemd import control
+from .._values import SERVICE_HOST, SERVICE_PORT
 from . import census, discovery, drift, installed, launch_line, observation, original
 
 Row = dict[str, Any]
@@ -77,7 +78,7 @@ def _ours(deployed: Deployment, wanted: Service | None, report: Report) -> tuple
         "matches_inventory": None if differences is None else not differences,
         "notes": [*(differences or ()), *([f"edited by hand in {edit}"] if edit else ())],
     }
-    return row, next(iter(deployed.keys.get("api-key", ())), None)
+    return row, api_key(deployed.keys)
 
 
 def _hand_written(seen: observation.Observation, wanted: Service | None, report: Report) -> tuple[Row, str | None]:
@@ -102,7 +103,7 @@ def _of_process(pid: int, report: Report) -> tuple[Row, str | None]:
     report.redact.add(words[0] for name, words in flags.items() if is_secret_flag(name))
     version = installed.version(installed.package(line.program, processes.environment(pid)))
     row = {**_of_flags(flags), "name": f"PID {pid}", "state": "running", "pid": pid, "version": version}
-    return {**row, "notes": ["runs outside any unit"]}, next(iter(flags.get("api-key", ())), None)
+    return {**row, "notes": ["runs outside any unit"]}, api_key(flags)
 
 
 def _named(unit: str, status: control.Status) -> Row:
@@ -112,7 +113,7 @@ def _named(unit: str, status: control.Status) -> Row:
 
 def _of_flags(flags: Mapping[str, list[str]]) -> Row:
     given = {name: words[0] for name, words in flags.items() if words}
-    host, port = given.get("host", "127.0.0.1"), int(given.get("port", 30000))
+    host, port = given.get("host", SERVICE_HOST), int(given.get("port", SERVICE_PORT))
     return {
         "model": given.get("model-path"),
         "served_model_name": given.get("served-model-name", given.get("model-path")),

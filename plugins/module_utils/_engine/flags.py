@@ -10,6 +10,7 @@ from collections.abc import Mapping
 from typing import Any, TypedDict
 
 from .._errors import Refused
+from .._values import looks_like_a_version
 
 # Full flag names, without dashes, to their words. A switch has none.
 Flags = dict[str, list[str]]
@@ -50,6 +51,8 @@ def interpret(args: Mapping[str, Any], grammar: Grammar) -> Flags:
             wanted = _truth(name, value)
             negated = not wanted and f"no-{name}" in grammar
             name, words = (f"no-{name}" if negated else name), ([] if wanted or negated else None)
+        elif name in grammar and "type" not in rule and looks_like_a_version(value):
+            raise Refused(f"--{name} takes text, and YAML has read it as the number {value}: put it in quotes")
         else:
             words = _words(name, value, rule)
         if words is not None and flags.setdefault(name, words) != words:
@@ -106,6 +109,10 @@ def number(flags: Flags, name: str, default: float) -> float:
         return float(flags[name][0])
     except (KeyError, IndexError, ValueError):
         return default
+
+
+def api_key(flags: Flags) -> str | None:
+    return next(iter(flags.get("api-key", ())), None)
 
 
 def _guess(value: Any) -> Rule:

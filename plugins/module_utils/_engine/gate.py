@@ -3,13 +3,13 @@
 
 from __future__ import annotations
 
-import ipaddress
 import re
 import time
 
 from .._commands import run
 from .._errors import Failure
 from .._host import sockets
+from .._values import is_loopback
 from .client import Client
 from .endpoint import url
 
@@ -24,7 +24,7 @@ class Gate:
         self._reached = False
         self.polled_at: float | None = None
         # It listens where the server does, and asks for no key.
-        self.exposed = not ipaddress.ip_address(host).is_loopback
+        self.exposed = not is_loopback(host)
 
     def reached(self) -> bool:
         self._reached = self._reached or self._client.status("/health", timeout=2) == 200

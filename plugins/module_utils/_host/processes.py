@@ -79,11 +79,11 @@ def command_line(pid: int) -> list[str]:
 
 
 def environment(pid: int) -> dict[str, str]:
-    return {
-        name: value
-        for name, _equals, value in (each.partition("=") for each in _proc(pid, "environ").split("\0"))
-        if name
-    }
+    return variables(_proc(pid, "environ").split("\0"))
+
+
+def variables(assignments: Iterable[str]) -> dict[str, str]:
+    return {name: value for name, _equals, value in (each.partition("=") for each in assignments) if name}
 
 
 def status(pid: int, field: str) -> str:

@@ -3,21 +3,18 @@
 
 from __future__ import annotations
 
-import shutil
 import time
-from collections.abc import Iterable
-from contextlib import suppress
 from pathlib import Path
 
 from .. import _files, _paths
-from .._engine import gate
 from .._errors import Failure
 from .._host import accounts
 from .._jobs.report import Report
 from .._systemd import control
 from .ledger import Ledger, Move
-from .slots import Slot
+from .saved import set_aside
 from .store import Store
+from .tidying import release, retire
 
 
 def commit(ledger: Ledger, report: Report) -> None:
@@ -51,45 +48,6 @@ def commit(ledger: Ledger, report: Report) -> None:
     ledger.close()
 
 
-def retire(slots: Iterable[Slot]) -> None:
-    """Finish with units whose server is gone. A shield stays until then, as the gate listens until then."""
-    for slot in slots:
-        if slot.present():
-            # Waits for systemd to finish the stop.
-            control.systemctl("stop", slot.unit, check=False)
-            control.systemctl("reset-failed", slot.unit, check=False)
-        if slot.shield.exists():
-            with suppress(Failure):
-                gate.remove_shield(slot.shield.name)
-            _files.remove(slot.shield)
-
-
-def release(ledger: Ledger) -> None:
-    """End the handover's hold on the units."""
-    for move in ledger.moves:
-        for slot in filter(None, (move.old_slot, move.new_slot)):
-            slot.end_override()
-        move.new_slot.drop_claims()
-    control.systemctl("daemon-reload")
-
-
-def keep_copies(paths: Iterable[Path], name: str, report: Report) -> None:
-    folder = _paths.STATE / "saved" / name / time.strftime("%Y%m%dT%H%M%S")
-    for path in paths:
-        copy = folder / path.relative_to("/")
-        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        copy.parent.mkdir(parents=True, exist_ok=True)
-        shutil.copy2(path, copy)
-        report.warn(f"{name}: {path}, which was written by hand, is saved as {copy}")
-
-
-def set_aside(drop_ins: list[Path], name: str, report: Report) -> None:
-    keep_copies(drop_ins, name, report)
-    for path in drop_ins:
-        _files.remove(path)
-        _files.remove_if_empty(path.parent)
-
-
 def _record(move: Move) -> None:
     if not move.revision:
         return
@@ -101,7 +59,8 @@ def _record(move: Move) -> None:
         store.slot, store.history = None, []
     store.last_number = max(store.last_number, move.revision.number)
     store.keys.update(move.keys)
-    store.rejected.pop(move.revision.identity, None)
+    for forgiven in (move.revision.identity, move.revision.attempt(move.policy)):
+        store.rejected.pop(forgiven, None)
     if move.abandons:
         store.reject(move.abandons, f"it was rolled back on {time.strftime('%Y-%m-%d %H:%M')}.")
     store.save()

@@ -12,6 +12,7 @@ from .._engine import gate_flag
 from .._engine.flags import Flags
 from .._host import processes, sockets
 from .._systemd import control
+from .._values import SERVICE_PORT
 from .revision import Revision
 from .service import Service
 from .slots import Slot
@@ -52,7 +53,7 @@ def running_port(status: control.Status) -> int | None:
     return port if isinstance(port, int) else None
 
 
-def is_serving(status: control.Status, default_port: int = 30000) -> bool:
+def is_serving(status: control.Status, default_port: int = SERVICE_PORT) -> bool:
     """Whether it listens, or is still answering on a connection."""
     return bool(sockets.held_by(status.pids(), sockets.on_port(running_port(status) or default_port)))
 

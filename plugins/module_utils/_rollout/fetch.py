@@ -3,7 +3,6 @@
 
 from __future__ import annotations
 
-import ipaddress
 import os
 from contextlib import suppress
 from pathlib import Path
@@ -14,6 +13,7 @@ from .._jobs.report import Report
 from .._models import download
 from .._models.names import is_hub_id
 from .._runtime import build
+from .._values import is_loopback
 from . import defaults
 from .compare import Change, python_of, recipe_of
 from .service import Service
@@ -29,7 +29,7 @@ def fetch(change: Change, report: Report) -> bool:
         accounts.ensure(defaults.user(service), defaults.home(service))
         accounts.own_folder(defaults.home(service), defaults.user(service))
     accounts.own_folder(defaults.cache(service, python), defaults.user(service))
-    if service.policy.standby and not ipaddress.ip_address(service.host).is_loopback:
+    if service.policy.standby and not is_loopback(service.host):
         # Without it there is a plain restart, whose reason is shown.
         with suppress(Failure):
             packages.ensure(["nftables"], report)

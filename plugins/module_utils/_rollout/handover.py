@@ -12,7 +12,7 @@ from pathlib import Path
 from .._errors import Failure, Refused
 from .._jobs.report import Report
 from .._systemd import control
-from . import commit, restore, verification
+from . import commit, restore, saved, tidying, verification
 from .compare import Change
 from .drain import Outgoing
 from .ledger import Ledger, Move
@@ -106,10 +106,10 @@ def _install(changes: Sequence[Change], ledger: Ledger, report: Report) -> None:
                 if change.old.observed
                 else [path for path in change.old.hand_edits() if path in slot.files()]
             )
-            commit.keep_copies(filter(Path.exists, edited), change.name, report)
+            saved.keep_copies(filter(Path.exists, edited), change.name, report)
         # Those that would reach the new unit before it is verified.
         reaching = [path for path in move.new_slot.drop_ins() if path.parent.name == f"{move.new_slot.unit}.d"]
-        commit.set_aside(reaching, change.name, report)
+        saved.set_aside(reaching, change.name, report)
         move.new_slot.install(move.revision, move.keys)
 
 
@@ -117,7 +117,7 @@ def _claim_names(ledger: Ledger) -> None:
     newcomers = [move for move in ledger.moves if move.revision and move.old in (None, ORIGINAL)]
     for move in newcomers:
         if move.old_slot:
-            commit.retire([move.old_slot])
+            tidying.retire([move.old_slot])
             move.old_slot.end_override()
         move.new_slot.claim_names()
     if newcomers:
@@ -171,7 +171,8 @@ def _reject(changes: Sequence[Change], blamed: str | None, cause: str) -> None:
     for change in changes:
         if change.name == blamed and change.revision and change.action != "rollback":
             store = Store.load(change.name)
-            store.reject(change.revision.identity, f"it failed on {time.strftime('%Y-%m-%d %H:%M')}: {cause}")
+            reason = f"it failed on {time.strftime('%Y-%m-%d %H:%M')}: {cause}"
+            store.reject(change.revision.attempt(change.service.policy), reason)
             # A full disk must not hide the cause.
             with suppress(OSError):
                 store.save()

@@ -20,7 +20,7 @@ from .summary import summarise
 
 def make(request: Mapping[str, Any], report: Report) -> Plan:
     """Refuses what can be seen to be wrong without SGLang."""
-    services = service.parse_all(request["services"], request["runtime"] or {})
+    services = service.parse_all(request["services"], request["runtime"])
     report.redact.add(secret for each in services for secret in each.secrets)
     stores = {store.name: store for store in Store.load_all()}
     deployed = deployment.survey(stores.values())

@@ -35,11 +35,12 @@ def before_fetching(changes: Sequence[Change], deployed: Mapping[str, Deployment
 
 
 def require_not_rejected(change: Change) -> None:
-    revision = change.revision
-    unchanged = revision and change.live and revision.settings == change.live.settings
-    if revision and not unchanged and change.action != "rollback" and revision.identity in change.store.rejected:
+    revision, rejected = change.revision, change.store.rejected
+    if not revision or change.action == "rollback" or (change.live and revision.settings == change.live.settings):
+        return
+    if reason := rejected.get(revision.attempt(change.service.policy)) or rejected.get(revision.identity):
         raise Refused(
-            f"{change.name}: this configuration is not tried again, because {change.store.rejected[revision.identity]}"
+            f"{change.name}: this configuration is not tried again, because {reason}"
             "\nChange it, or force it with -e sglang_force=true."
         )
 

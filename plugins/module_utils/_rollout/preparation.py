@@ -5,6 +5,7 @@ from __future__ import annotations
 
 import os
 import tempfile
+import time
 from contextlib import ExitStack
 from dataclasses import asdict
 from pathlib import Path
@@ -24,19 +25,20 @@ from .slots import Slot
 from .store import FORMAT
 
 PREPARED = _paths.VOLATILE / "prepared"
+_GOOD_FOR_SECONDS = 900
 
 
 class Preparation:
     """Sets `change.revision`. SGLang's verdict on it takes longer, and can be awaited later."""
 
-    def __init__(self, change: Change, report: Report, cleanup: ExitStack, *, check_mode: bool) -> None:
+    def __init__(self, change: Change, report: Report, cleanup: ExitStack, *, check_mode: bool, anew: bool) -> None:
         self._change, self._report, self._cleanup, self._check_mode = change, report, cleanup, check_mode
         self._validation: Validation | None = None
         self._thorough = True
         with about(change.name):
             if change.action == "rollback" and change.revision:
                 self._revalidate(change.revision)
-            elif not self._recall():
+            elif not self._recall(anew):
                 self._validate()
 
     def require_acceptance(self, *, wait: bool = True) -> None:
@@ -58,14 +60,17 @@ class Preparation:
     def _subject(self) -> str:
         return digest([asdict(self._change.service), asdict(self._change.store)])
 
-    def _recall(self) -> bool:
+    def _recall(self, anew: bool) -> bool:
         note = _files.read_record(self._note, FORMAT)
         if self._check_mode or not note:
             return False
+        stale = anew or time.time() - self._note.stat().st_mtime > _GOOD_FOR_SECONDS
         _files.remove(self._note)
         revision = Revision(**note["revision"])
-        if note["of"] != self._subject or revision.altered_paths() or not os.path.exists(revision.python):
+        if stale or note["of"] != self._subject or revision.altered_paths() or not os.path.exists(revision.python):
             return False
+        # For its refusals: the driver or the model may have changed meanwhile. Its warnings have been given.
+        fitness.warnings(revision)
         change = self._change
         change.meaning = settings.interpret(change.service, revision.python, revision.grammar, revision.chosen)
         change.revision, change.validated = revision, "validated"

@@ -11,7 +11,7 @@ from .._errors import Failure
 from .._host import processes
 from .._jobs.report import Report
 from .._systemd import control
-from . import commit, verification
+from . import commit, saved, tidying, verification
 from .deployment import is_serving
 from .drain import Outgoing
 from .ledger import Ledger, Move
@@ -59,10 +59,10 @@ def restore(ledger: Ledger, report: Report, *, overlap: bool = True, stopped_at:
         outcome = f"RESTORING THE LAST GOOD REVISION FAILED TOO, and {names} may be DOWN: {error}"
     finally:
         for move in (move for move in ledger.moves if move.revision):
-            commit.retire([move.new_slot])
+            tidying.retire([move.new_slot])
             move.new_slot.uninstall()
         _take_names_back(ledger, report)
-        commit.release(ledger)
+        tidying.release(ledger)
         # Whatever happened above, systemd keeps trying from here on. A hand-written unit might kill by name.
         for move in returning:
             if move.old_slot and move.old != ORIGINAL:
@@ -120,22 +120,23 @@ def _take_names_back(ledger: Ledger, report: Report) -> None:
     """From a hand-written unit that a rollback has tried in vain."""
     for move in ledger.moves:
         if move.new == ORIGINAL and move.old_slot and move.new_slot.present():
-            commit.retire([move.new_slot])
+            tidying.retire([move.new_slot])
             move.new_slot.end_override()
             move.old_slot.become_the_service(at_boot=True)
-            commit.set_aside(move.new_slot.drop_ins(), move.name, report)
+            saved.set_aside(move.new_slot.drop_ins(), move.name, report)
             control.systemctl("daemon-reload")
 
 
 def _patience(candidate: Revision, drain_timeout: int) -> int:
-    answering = any(check["name"] == "same_process" and check["status"] == "passed" for check in candidate.checks)
-    return drain_timeout if answering else min(_DRAIN_SECONDS, drain_timeout)
+    return drain_timeout if verification.ran_to_the_end(candidate) else min(_DRAIN_SECONDS, drain_timeout)
 
 
 def _returning(move: Move, slot: Slot, report: Report) -> Incoming:
     store = Store.load(move.name)
     revision = store.revision(store.history[-1])
     keys = {name: move.keys.get(name, words) for name, words in slot.keys().items()}
+    for name in move.keys.keys() - keys.keys():
+        report.warn(f"{move.name}: the restored revision never had --{name}, and runs without it as before.")
     if keys != slot.keys() and not revision.original:
         try:
             slot.write_keys(revision, keys)

@@ -10,6 +10,7 @@ from .._digest import digest, fingerprint
 from .._engine import endpoint
 from .._engine.flags import Flags, Grammar
 from .._secrets import holds_secret
+from .service import Policy
 from .settings import Settings
 
 MODEL_FLAGS = ("model-path", "speculative-draft-model-path")
@@ -80,6 +81,10 @@ class Revision:
     def identity(self) -> str:
         """Equal for two attempts at the same thing. Repairing a model or an own interpreter makes a new one."""
         return digest([self.settings, self.fingerprints])
+
+    def attempt(self, policy: Policy) -> str:
+        """A start that failed may succeed with more patience, or with less expected of it."""
+        return digest([self.identity, policy.stall_timeout, policy.expect])
 
     def altered_paths(self) -> list[str]:
         return [path for path, recorded in self.fingerprints.items() if fingerprint(path) != recorded]

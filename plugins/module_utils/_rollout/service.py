@@ -68,13 +68,13 @@ class Service:
 
     @property
     def secrets(self) -> list[str]:
-        in_args = [value for name, value in self.args.items() if is_secret_flag(name.replace("_", "-"))]
+        in_args = [value for name, value in self.args.items() if is_secret_flag(name)]
         return [self.api_key or "", *secrets_in(self.env), *(each for each in in_args if isinstance(each, str))]
 
 
-def parse_all(entries: Sequence[Mapping[str, Any]], runtime: Mapping[str, Any]) -> list[Service]:
+def parse_all(entries: Sequence[Mapping[str, Any]], runtime: Mapping[str, Any] | None) -> list[Service]:
     """`runtime` holds the runtime options that a service has unless it says otherwise."""
-    services = [parse(entry, runtime) for entry in entries]
+    services = [parse(entry, runtime or {}) for entry in entries]
     names = [service.name for service in services]
     if repeated := [name for name in names if names.count(name) > 1]:
         raise Refused(f"two services are named {repeated[0]}")
@@ -124,7 +124,7 @@ def _present(options: Mapping[str, Any]) -> dict[str, Any]:
 def _without_keys(entry: Mapping[str, Any]) -> dict[str, Any]:
     kept = {name: value for name, value in _present(entry).items() if name not in ("api_key", "state")}
     kept |= {name: _present(kept[name]) for name in ("runtime", "expect") if name in kept}
-    args = {name: value for name, value in kept.get("args", {}).items() if not is_secret_flag(name.replace("_", "-"))}
+    args = {name: value for name, value in kept.get("args", {}).items() if not is_secret_flag(name)}
     return {name: value for name, value in {**kept, "args": args}.items() if value != {}}
 
 
@@ -167,7 +167,8 @@ def _env(env: Mapping[str, Any]) -> dict[str, str]:
     for name, value in env.items():
         if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", name):
             raise Refused(f"env: {name.partition('=')[0]!r} is not a variable's name; write 'NAME: value'")
-        if isinstance(value, bool) or not isinstance(value, (str, int, float)):
+        misread = _values.looks_like_a_version(value) and re.search(r"VERSION|REVISION|TAG|NAME", name, re.I)
+        if misread or isinstance(value, bool) or not isinstance(value, (str, int, float)):
             raise Refused(f"env: YAML read {name} as a {type(value).__name__}, not as text: put the value in quotes")
     return {name: require_passable(str(value), f"env: {name}") for name, value in env.items()}
 

@@ -7,7 +7,6 @@ One rename therefore switches both what the name means and what boots.
 
 from __future__ import annotations
 
-import ipaddress
 import json
 import os
 import re
@@ -19,6 +18,7 @@ from .. import _files, _paths
 from .._digest import digest
 from .._engine.flags import Flags
 from .._systemd import syntax
+from .._values import is_loopback
 from .revision import Revision
 from .store import SERVICES
 
@@ -81,7 +81,7 @@ class Slot:
             ["Service", "EnvironmentFile", str(self._env_file)],
             ["Service", "ExecStart", f"{syntax.command(self.command(revision))} \\\n    ${GATE_VARIABLE}"],
         ]
-        if not ipaddress.ip_address(revision.host).is_loopback:
+        if not is_loopback(revision.host):
             # The gate listens for as long as the process that was started with it.
             lift = f"[ ! -e {self.shield} ] || {{ /usr/sbin/nft delete table inet {self.shield.name}; "
             lift += f"/bin/rm {self.shield}; }}"

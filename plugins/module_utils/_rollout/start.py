@@ -12,7 +12,7 @@ from .. import _files
 from .._engine import diagnosis, gate_flag
 from .._engine import gate as gates
 from .._engine.client import Client
-from .._engine.flags import Flags
+from .._engine.flags import Flags, api_key
 from .._errors import Failure
 from .._host import processes, sockets
 from .._jobs.report import Report
@@ -38,7 +38,7 @@ class ServerFailure(Failure):
 class Incoming:
     def __init__(self, slot: Slot, revision: Revision, keys: Flags, policy: Policy, report: Report) -> None:
         self.slot, self.revision, self.policy = slot, revision, policy
-        self._key = keys["api-key"][0] if "api-key" in keys else None
+        self._key = api_key(keys)
         self._port = revision.port
         self.gate: gates.Gate | None = None
         self.answered_at: float | None = None

@@ -29,7 +29,7 @@ class Store:
     last_number: int = 0
     # The newest value of every key the service has had. Revisions hold none, so none comes back.
     keys: Flags = field(default_factory=dict)
-    # Why a configuration is not tried again, by its identity.
+    # Why a configuration is not tried again, by the identity of its revision or attempt.
     rejected: dict[str, str] = field(default_factory=dict)
     unit_digest: str = ""
     # The hand-written unit that the service has taken over.

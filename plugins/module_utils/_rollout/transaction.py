@@ -8,6 +8,7 @@ from contextlib import ExitStack
 from typing import Any
 
 from .._engine.client import Client
+from .._engine.flags import api_key
 from .._errors import Failure, about
 from .._host.processes import Process
 from .._jobs.report import Report
@@ -81,11 +82,12 @@ class _Transaction:
                 with about(change.name):
                     self._fetched |= fetch.fetch(change, self._report)
         preparations: list[Preparation] = []
+        anew = self._request["operation"] == "prepare"
         for change in starting:
             # One import of SGLang at a time: each takes a gigabyte.
             for earlier in preparations[-1:]:
                 earlier.require_acceptance()
-            preparations.append(Preparation(change, self._report, cleanup, check_mode=self._check_mode))
+            preparations.append(Preparation(change, self._report, cleanup, check_mode=self._check_mode, anew=anew))
             if not self._request["force"]:
                 preflight.require_not_rejected(change)
         clashes.refuse_clashes(preflight.claims_afterwards(self._plan.changes, self._plan.deployed))
@@ -121,10 +123,14 @@ class _Transaction:
         if not old or old.status.state != "active":
             return "it is not running"
         self._report.enter(change.name, "verify", f"checking revision {old.live.number}")
-        client = Client(old.live.url, next(iter(old.keys.get("api-key", ())), None), validate_certs=False)
+        client = Client(old.live.url, api_key(old.keys), validate_certs=False)
         alive = Process(old.status.main_pid).alive
+        earlier = old.live.checks
         failures = verification.verify(client, old.live, None, change.service.policy, alive, self._report)
         if not self._check_mode and not old.observed:
             # A fault recorded now is not held against the next change, unless that change touches it.
+            if not verification.ran_to_the_end(old.live):
+                reached = {check["name"] for check in old.live.checks} | {"same_process"}
+                old.live.checks += [check for check in earlier if check["name"] not in reached]
             old.store.put(old.live)
         return failures

@@ -46,3 +46,8 @@ def verify(
         f"check {each.name} failed: {each.message}" + (f" (answer: {each.answer!r})" if each.answer else "")
         for each in blocking
     )
+
+
+def ran_to_the_end(revision: Revision) -> bool:
+    """Whether its process was still answering after its last checks."""
+    return any(check["name"] == "same_process" and check["status"] == "passed" for check in revision.checks)

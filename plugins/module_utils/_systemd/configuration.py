@@ -13,6 +13,7 @@ from typing import Any
 
 from .._commands import run
 from .._errors import Refused
+from .._host.processes import variables
 from . import control
 
 _KEY = re.compile(r"^[ \t]*([A-Z][A-Za-z0-9]*)[ \t]*=", re.MULTILINE)
@@ -51,7 +52,7 @@ class Configuration:
     @cached_property
     def environment(self) -> dict[str, str]:
         """What its next start would be given."""
-        env = _table(self.exact("Environment"))
+        env = variables(self.exact("Environment"))
         if files := self.exact("EnvironmentFiles"):
             env |= dict(_environment_with(files).items() - _environment_with([]).items())
         unset = self.exact("UnsetEnvironment")
@@ -101,8 +102,4 @@ def _environment_with(files: Sequence[Sequence[Any]]) -> dict[str, str]:
     printed = run(argv, check=False).stdout
     if not printed:
         raise Refused("one of its environment files cannot be read")
-    return _table(json.loads(printed).split("\0")[:-1])
-
-
-def _table(assignments: Sequence[str]) -> dict[str, str]:
-    return {name: value for name, _equals, value in (each.partition("=") for each in assignments)}
+    return variables(json.loads(printed).split("\0")[:-1])

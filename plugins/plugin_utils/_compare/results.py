@@ -83,9 +83,10 @@ def summary(result: Mapping[str, Any]) -> list[str]:
 
 
 def _secrets(variant: variants.Service) -> list[str]:
-    env = {name: str(value) for name, value in (variant.get("env") or {}).items()}
-    keys = [str(value) for flag, value in (variant.get("args") or {}).items() if is_secret_flag(flag.replace("_", "-"))]
-    return [secret.strip() for secret in (str(variant.get("api_key", "")), *keys, *secrets_in(env))]
+    keys = [str(value) for flag, value in (variant.get("args") or {}).items() if is_secret_flag(flag)]
+    return [
+        secret.strip() for secret in (str(variant.get("api_key", "")), *keys, *secrets_in(variant.get("env") or {}))
+    ]
 
 
 def _to_paste(variant: variants.Service, changes: Mapping[str, Any]) -> str:

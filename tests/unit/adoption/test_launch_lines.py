@@ -56,6 +56,12 @@ def test_a_value_whose_splitting_is_in_doubt_is_declined():
         ("pkill -f sglang", True),
         ("sh -c 'kill $(pgrep x)'", True),
         ("fuser -k 30000/tcp", True),
+        ("sh -c 'kill -9 $(nvidia-smi --query-compute-apps=pid --format=csv,noheader)'", True),
+        ("sh -c 'kill -9 $(ps aux | grep sglang | cut -c10-16)'", True),
+        ("sh -c 'for p in $(pgrep -f sglang); do kill -9 $p; done'", True),
+        ("sh -c 'n=$#; pkill sglang'", True),
+        ("sh -c 'true # pkill sglang'", False),
+        ("sh -c 'n=$(nvidia-smi -L | wc -l); kill $MAINPID'", False),
         ("kill -INT $MAINPID", False),
     ],
 )
@@ -70,3 +76,11 @@ def test_secrets_go_to_the_vault_and_braces_stay_text():
     assert 'api_key: "{{ vault_sglang_a_b_api_key }}"' in files["sglang.yml"]
     assert "NOTE: !unsafe '{{ x }}'" in files["sglang.yml"]
     assert "FLAG: 'on'" in files["sglang.yml"]
+
+
+def test_a_key_that_turns_up_again_goes_to_the_vault_too():
+    hooks = {"ExecStartPost": "warm-up --with sesame-1", "ExecReload": "curl -H 'Authorization: Bearer sesame-2'"}
+    entry = {"name": "a", "api_key": "sesame-1", "env": {"HF_TOKEN_RO": "sesame-3"}, "unit": {"Service": hooks}}
+    files = _host_vars.render([entry])
+    assert "sesame" not in files["sglang.yml"]
+    assert set(hooks.values()) < set(yaml.safe_load(files["vault.yml"]).values())

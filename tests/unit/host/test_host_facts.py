@@ -100,3 +100,17 @@ def test_a_line_of_a_unit_is_cut_at_its_secret():
 def test_a_switch_or_a_tokenizers_token_is_no_secret():
     assert secrets_in({"HF_HUB_DISABLE_IMPLICIT_TOKEN": "1", "HF_TOKEN": "hf_x", "MAX_TOKENS": "9"}) == ["hf_x"]
     assert Redactor()('{"eos_token": "</s>"}') == '{"eos_token": "</s>"}'
+
+
+def test_secret_variables_are_told_from_those_that_count_tokens():
+    secret = [
+        "HF_TOKEN_RO",
+        "HF_TOKEN2",
+        "PGPASSWORD",
+        "API_KEYS",
+        "AUTHORIZATION",
+        "S3_ACCESSKEY",
+        "SGLANG_AUTH_TOKEN",
+    ]
+    plain = ["SGLANG_INIT_NEW_TOKEN_RATIO", "TOKENIZERS_PARALLELISM", "MAX_TOKENS", "KEYBOARD"]
+    assert secrets_in({name: name for name in secret + plain}) == secret

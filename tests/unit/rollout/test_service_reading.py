@@ -6,7 +6,9 @@ from ansible_collections.gpufleet.inference.plugins.module_utils._errors import 
 from ansible_collections.gpufleet.inference.plugins.module_utils._rollout import defaults, options, service, settings
 from ansible_collections.gpufleet.inference.plugins.module_utils._runtime.recipe import Recipe
 
-GRAMMAR = {name: {} for name in ("model-path", "host", "port", "api-key", "admin-api-key", "config")}
+GRAMMAR = {
+    name: {} for name in ("model-path", "host", "port", "api-key", "admin-api-key", "config", "served-model-name")
+}
 GRAMMAR |= {"tp-size": {"type": "int"}, "enable-metrics": {"takes": "nothing"}}
 
 
@@ -60,6 +62,8 @@ def test_other_spellings_mean_the_same(written, clean):
         ({"name": "q.a"}, "needs a name"),
         ({"name": False}, "did not read a service's name as text"),
         ({"model": "owner/q", "model_revision": 1.10}, "did not read model_revision as text"),
+        ({"args": {"served-model-name": 3.10}}, "read it as the number 3.1"),
+        ({"env": {"CUDA_VERSION": 12.10}}, "read CUDA_VERSION as a float"),
         ({"modle": "x"}, "modle"),
         ({"unit": {"Service": {"UMask": 0o027}}}, "UMask is octal"),
         ({"model": "models/q/1"}, "absolute path"),

@@ -3,6 +3,7 @@
 
 from __future__ import annotations
 
+import json
 import time
 
 from lab.deployment import SECRET, changed, finish
@@ -53,6 +54,32 @@ def test_failed_change_is_tried_again_when_forced(serving, api):
     assert "force" in serving.attempt(service).error
     serving.deploy(service, sglang_force=True)
     assert "LAB_BROKEN" in serving.environment(api)
+
+
+def test_failed_change_is_tried_again_once_less_is_expected(serving, api):
+    demanding = changed(api, args={"label": "new"}, expect={"min_kv_tokens": 10_000})
+    assert "kv_pool failed" in serving.attempt(demanding).error
+    assert "not tried again" in serving.attempt(demanding).error
+    assert serving.deploy(changed(demanding, expect={"min_kv_tokens": 1000})).changed
+
+
+def test_a_verification_that_gets_no_answer_forgets_no_known_fault(serving, api):
+    assert not serving.play("verify", changed(api, expect={"min_kv_tokens": 10_000})).ok
+    chain = "type filter hook input priority 0; tcp dport 30000 reject with tcp reset;"
+    serving.host.shell(f"nft 'add table inet cut {{ chain input {{ {chain} }}; }}'")
+    assert "responsive" in serving.play("verify", api).error
+    record = json.loads((serving.host.root / "var/lib/gpufleet/sglang/api/revisions/1.json").read_text())
+    assert {check["name"] for check in record["checks"] if check["status"] == "failed"} == {"responsive", "kv_pool"}
+
+
+def test_what_an_abandoned_run_validated_is_judged_again(serving, api):
+    serving.host.shell(f"cp -r {api['model']} /srv/model")
+    pid, moved = serving.pid(api), changed(api, model="/srv/model")
+    assert "cannot be taken out" in serving.attempt(moved, sglang_min_replicas=5).error
+    serving.host.shell("chmod 600 /srv/model/config.json")
+    assert "PermissionError" in serving.attempt(moved, sglang_min_replicas=5).error
+    assert "PermissionError" in serving.attempt(moved).error
+    assert serving.pid(api) == pid
 
 
 def test_failed_restore_is_said_plainly(machine, api):
