@@ -6,6 +6,7 @@ from __future__ import annotations
 import queue
 import re
 import threading
+from collections import deque
 from collections.abc import Iterator
 
 from .._commands import STDOUT, run, spawn
@@ -19,8 +20,9 @@ def read(unit: str, since: float) -> list[str]:
     """What the unit has logged, up to the last MOST_LINES lines."""
     # Returns once journald has stored everything that was logged before.
     run(["journalctl", "--sync"], check=False)
-    text = run([*_query(unit, since), "--output=cat", f"--lines={MOST_LINES}"], check=False).stdout
-    return [line[:_LONGEST_LINE] for line in text.splitlines()]
+    # Not --lines: beside --since, systemd 252 counts them from the start.
+    with spawn([*_query(unit, since), "--output=cat"], stderr=STDOUT) as process:
+        return list(deque((line.rstrip("\n")[:_LONGEST_LINE] for line in process.stdout or ()), MOST_LINES))
 
 
 class Follower:
