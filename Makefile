@@ -2,7 +2,7 @@
 VENV := build/venv
 LAB := tests/lab/lab
 APT := tests/lab/apt-install
-LAB_PACKAGES := debian-archive-keyring git iproute2 liblxc-common lxc mmdebstrap openssh-client procps socat tinyproxy-bin
+LAB_PACKAGES := curl debian-archive-keyring git iproute2 liblxc-common lxc mmdebstrap openssh-client procps socat tinyproxy-bin
 SANITY := build/sanity/ansible_collections/gpufleet/inference
 SANITY_PIP := import types, ansible_test._internal.python_requirements as wanted; \
 	print(wanted.get_venv_packages(types.SimpleNamespace(version=""))["pip"].replace(".", "_"))

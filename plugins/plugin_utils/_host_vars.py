@@ -12,7 +12,7 @@ import yaml
 from ..module_utils._secrets import Redactor, holds_secret, is_secret_flag, is_secret_variable, secrets_in
 
 _HEADERS = {
-    "sglang.yml": "# What this host runs. Rolling it out restarts nothing.\n",
+    "sglang.yml": "# What this host runs.\n",
     "vault.yml": "# Encrypt this file before you commit it: ansible-vault encrypt vault.yml\n",
 }
 

@@ -43,7 +43,7 @@ class Deployment:
         if self.observed:
             return []
         edited = self.slot.path.exists() and self.slot.digest() != self.store.unit_digest
-        return [*(self.slot.files() if edited else []), *self.slot.drop_ins()]
+        return [*(self.slot.suspect_files(self.live) if edited else []), *self.slot.drop_ins()]
 
 
 def running_port(status: control.Status) -> int | None:

@@ -116,6 +116,12 @@ class Slot:
     def files(self) -> list[Path]:
         return [self.path, self._env_file]
 
+    def suspect_files(self, revision: Revision) -> list[Path]:
+        """Those that can explain another digest."""
+        as_written = syntax.environment_file(revision.env).encode()
+        untouched = self._env_file.exists() and self._env_file.read_bytes() == as_written
+        return [self.path] if untouched else self.files()
+
     def override(self, directives: Sequence[Sequence[str]]) -> None:
         """For the length of a handover. Under /run, so that no boot can meet it."""
         _files.write(self._override_file, syntax.unit(directives), 0o644)

@@ -33,7 +33,9 @@ class Swap:
 
     def get_ready(self, watch: Callable[[], None], *, overlap: bool = True) -> None:
         """All that can be done while the old servers serve. `watch` may raise to give up."""
-        overlap = overlap and any(Drain(server).serving for server in self.outgoing)
+        if overlap and not any(Drain(server).serving for server in self.outgoing):
+            overlap = False
+            self.plain |= {old.slot.name: "the old server was not serving" for old in self.outgoing}
         for old in self.outgoing:
             old.hold()
         for server in self.incoming:

@@ -42,6 +42,7 @@ def test_an_edit_is_shown_and_can_be_kept(edited):
     refused = edited.attempt(API)
     for text in (edited.play("status", API).output, edited.attempt(API, check=True).error, refused.error):
         assert all(edit in text for edit in [*EDITS, "unit.Nice: (not set) -> 4"])
+    assert ".env" not in refused.error
     assert edited.pid(API) == pid
 
     kept = edited.adopt()[1]["api"]

@@ -77,6 +77,12 @@ def test_plain_restart_when_asked_for_or_when_the_gate_cannot_be_shielded(servin
     assert any("nft" in event["message"] for event in serving.events(run, "standby"))
 
 
+def test_plain_restart_of_a_server_that_is_still_loading_says_why(machine, api):
+    machine.deploy(changed(api, env={"LAB_HOLD": "/run/hold"}))
+    machine.host.shell("touch /run/hold; systemctl restart sglang-api")
+    assert "plain restart: the old server was not serving" in machine.deploy(api).output
+
+
 def test_stop_ends_at_the_drain_timeout(machine, api):
     throttled = changed(api, env={"LAB_THROTTLE": "/run/lab-throttle"})
     machine.deploy(throttled)
