@@ -10,4 +10,4 @@ license:
   - GPL-3.0-or-later
 tags: [application, infrastructure, linux, gpu, sglang, proxmox]
 repository: https://gpufleet.example/inference
-build_ignore: [".*", Makefile, ansible.cfg, build, extensions, pyproject.toml, tests]
+build_ignore: [".*", Makefile, adopted, ansible.cfg, build, compare, extensions, pyproject.toml, tests]

@@ -49,7 +49,7 @@ def call_fault(call: Call) -> str:
     for key, kind in _PARAMETERS[call.name].items():
         if key not in arguments:
             return f"{call.name} lacks its argument {key}"
-        if type(arguments[key]) is not kind:  # to isinstance, true is an integer
+        if isinstance(arguments[key], bool) or not isinstance(arguments[key], kind):
             return f"the argument {key} of {call.name} has the wrong type"
     return ""
 

@@ -51,7 +51,7 @@ def converge(request: Request, *, check_mode: bool, root: Path = ROOT) -> dict[s
     result["devices"] = {address: f"/dev/nvidia{minor}" for address, minor in wanted.minors.items()}
 
     if creation:
-        template, settings = creation
+        template, settings = creation[0], creation[1]
         if not check_mode:
             container.pct("create", template, *as_options(settings))
         config = container.read_config() or Config(current=settings)
