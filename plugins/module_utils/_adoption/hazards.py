@@ -3,7 +3,6 @@
 
 from __future__ import annotations
 
-import ipaddress
 import re
 from collections.abc import Mapping
 from contextlib import suppress
@@ -11,6 +10,7 @@ from typing import Any
 
 from .._secrets import Redactor, is_secret_flag
 from .._systemd.configuration import Configuration
+from .._values import is_loopback
 from .discovery import with_scripts
 
 _COMMENT = re.compile(r"(^|\s)#.*")
@@ -54,5 +54,5 @@ def find(configuration: Configuration, args: Mapping[str, Any], entry: Mapping[s
 
 def is_exposed(host: str) -> bool:
     with suppress(ValueError):
-        return not ipaddress.ip_address(host).is_loopback
+        return not is_loopback(host)
     return host != "localhost"

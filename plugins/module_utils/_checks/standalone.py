@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from .._engine.client import DEFAULT_TIMEOUT, Client
 from .._errors import Failure, Refused
+from .._values import text
 from .expectations import Expectations
 from .server import describe
 from .suite import verify
@@ -27,8 +28,7 @@ _PARSER_OPTIONS = ("reasoning_parser", "tool_call_parser")
 
 
 def client_of(params: dict[str, Any]) -> Client:
-    # A vaulted value or a file's contents often end in a newline.
-    url, key = params["url"].strip(), (params["api_key"] or "").strip()
+    url, key = text(params["url"], "url"), text(params["api_key"], "api_key")
     return Client(url, key, params["timeout"], params["validate_certs"])
 
 
@@ -53,7 +53,7 @@ def check_and_exit(module: AnsibleModule, leave_out: Collection[str]) -> None:
 
 
 def _parser(params: dict[str, Any], option: str) -> str | None:
-    name = (params.get(option, "none") or "").strip().lower()
+    name = text(params.get(option, "none"), option).lower()
     if not name:
         raise Refused(f"{option} is empty: give auto, none or a parser's name")
     # YAML reads no and off as false.

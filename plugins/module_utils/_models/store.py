@@ -49,7 +49,7 @@ def advance(request: Mapping[str, Any], *, check_mode: bool) -> dict[str, Any]:
 
 
 def _token_variable(token: str | None) -> dict[str, str]:
-    token = (token or "").strip()
+    token = text(token, "token")
     # The client would quote it, escaped and so unmasked, in its complaint about the header.
     if not re.fullmatch(r"[!-~]*", token):
         raise Refused("token must be one word of printable ASCII")

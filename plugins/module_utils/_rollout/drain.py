@@ -58,9 +58,11 @@ class Drain:
         self._main = Process(servers[0] if servers else status.main_pid)
         self._workers = [Process(pid) for pid in status.pids() if pid != self._main.pid]
         self.serving = is_serving(status, outgoing.revision.port)
-        self.seconds_if_idle = _SECONDS_TO_CLOSE + work_of(status.pids()).resident / _BYTES_FREED_PER_SECOND
         self._status = status
         self._killed_at: float | None = None
+
+    def seconds_if_idle(self) -> float:
+        return _SECONDS_TO_CLOSE + work_of(self._status.pids()).resident / _BYTES_FREED_PER_SECOND
 
     def interrupt_wrapped_server(self) -> None:
         if self.outgoing.wrapped:

@@ -72,7 +72,7 @@ class Swap:
         self._watch_standbys()
         self._report.enter(self.label, "drain", "letting running requests finish")
         for gate in filter(None, (server.gate for server in self.incoming[:1])):
-            gate.wait_until_before_poll(max(each.seconds_if_idle for each in drains))
+            gate.wait_until_before_poll(max(each.seconds_if_idle() for each in drains))
         self.stopped_at = time.monotonic()
         drain.stop(drains, self._report)
         nvidia.wait_for_release([gpu for old in self.outgoing for gpu in old.revision.gpus])
