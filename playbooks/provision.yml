@@ -8,6 +8,17 @@
   roles:
     - gpufleet.inference.gpu_host
 
+- name: Fill the nodes' model stores, before containers mount them
+  hosts: "{{ gpu_host_group | default('gpu_hosts') }}"
+  gather_facts: false
+  strategy: linear
+  max_fail_percentage: 0
+  tasks:
+    - name: Download the node's models
+      ansible.builtin.include_role:
+        name: gpufleet.inference.model_store
+      when: model_store_models | default([]) | length > 0
+
 - name: Configure the containers, one at a time
   hosts: "{{ sglang_group | default('sglang_servers') }}"
   gather_facts: false
@@ -24,3 +35,16 @@
       ansible.builtin.group_by:
         key: gpu_containers_not_running
       when: not gpu_container_result.running | default(true)
+
+- name: Fill the servers' own model stores
+  hosts: >-
+    {{ [sglang_group | default('sglang_servers'), '!' ~ gpu_host_group | default('gpu_hosts')]
+       + (['!gpu_containers_not_running'] if 'gpu_containers_not_running' in groups else []) }}
+  gather_facts: false
+  strategy: linear
+  max_fail_percentage: 0
+  tasks:
+    - name: Download the server's models
+      ansible.builtin.include_role:
+        name: gpufleet.inference.model_store
+      when: model_store_models | default([]) | length > 0

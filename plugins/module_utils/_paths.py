@@ -6,6 +6,7 @@ from __future__ import annotations
 from pathlib import Path
 
 STATE = Path("/var/lib/gpufleet")
+MODELS = STATE / "models"
 VOLATILE = Path("/run/gpufleet")
 CACHES = Path("/var/cache/gpufleet")
 SOFTWARE = Path("/opt/gpufleet")

@@ -14,6 +14,8 @@ description:
     libraries, unlimited locked memory, ssh and Python.
   - Sends only the keys that change. Other devices and mounts, MAC addresses, snapshots and the description survive.
     It never destroys a container or a volume.
+  - Replaces the raw lines with which older guides make NVIDIA's device nodes.
+  - If any step fails, the configuration is put back, and a container that was running runs again.
   - Adds a start hook that keeps the container from starting if its device nodes lead to other cards than O(gpus).
   - Runs as root on the node, after the role C(gpufleet.inference.gpu_host).
 author:
@@ -58,6 +60,12 @@ options:
         description: Whether the container is kept from writing to it.
         type: bool
         default: true
+  planned_folders:
+    description: Folders of the node that the same run makes earlier. Check mode accepts their mounts before they exist.
+    type: list
+    elements: str
+    default: []
+    version_added: 0.2.0
   memory:
     description:
       - The memory limit in MiB.
@@ -80,13 +88,22 @@ options:
     description: The host name of a new container.
     type: str
   template:
-    description: The template of a new container. The default is the newest Debian standard template on the node.
+    description:
+      - The template of a new container, as V(STORAGE:vztmpl/FILE). It is downloaded if the node lacks it.
+      - The default is the newest standard template of Debian 12 or 13 that the node's Proxmox can set up.
     type: str
   rootfs:
     description:
       - The disk of a new container, as V(STORAGE:GIB).
       - The default is 64 GiB on the node's storage for containers, if it has only one.
     type: str
+  models_disk:
+    description:
+      - A volume of a new container for the models that it downloads, as V(STORAGE:GIB), or V(none).
+      - By default it is half of what is free on the storage of O(rootfs), up to 2 TiB, if that is more than 64 GiB
+        and the storage is thinly provisioned.
+    type: str
+    version_added: 0.2.0
   ssh_keys:
     description: Public keys to authorize for root. Without any, a new container gets those of the node's root.
     type: list
@@ -94,8 +111,8 @@ options:
     default: []
   allow_restart:
     description:
-      - Allow a restart while the container runs an C(sglang*) service or has a GPU open.
-      - Without it, a change that needs such a restart is refused before anything is written, in check mode too.
+      - Allow a restart, less memory or another network while it runs an C(sglang*) service or has a GPU open.
+      - Without it, such a change is refused before anything is written, in check mode too.
     type: bool
     default: false
   timeout:
@@ -140,6 +157,17 @@ restart_reasons:
   returned: success
   type: list
   elements: str
+disruptions:
+  description: The changes that acted on the running container at once and may have hurt its services.
+  returned: success
+  type: list
+  elements: str
+  sample: [another network]
+addresses:
+  description: Its IP addresses, including one from DHCP.
+  returned: success
+  type: list
+  elements: str
 services:
   description: The C(sglang*) units that were running. After a restart they have been started again.
   returned: success
@@ -172,6 +200,7 @@ def main() -> None:
             "vmid": {"type": "int", "required": True},
             "gpus": {"type": "raw", "required": True},
             "mounts": {"type": "list", "elements": "dict", "default": [], "options": _MOUNT},
+            "planned_folders": {"type": "list", "elements": "str", "default": []},
             "memory": {"type": "int"},
             "network": {"type": "str"},
             "onboot": {"type": "bool"},
@@ -179,13 +208,14 @@ def main() -> None:
             "hostname": {"type": "str"},
             "template": {"type": "str"},
             "rootfs": {"type": "str"},
+            "models_disk": {"type": "str"},
             "ssh_keys": {"type": "list", "elements": "str", "default": [], "no_log": False},
             "allow_restart": {"type": "bool", "default": False},
             "timeout": {"type": "int", "default": 600},
         },
         supports_check_mode=True,
     )
-    options = dict(module.params)
+    options = {**module.params, **({} if module.check_mode else {"planned_folders": []})}
     request = Request(mounts=[Mount(**mount) for mount in options.pop("mounts")], **options)
     try:
         result = converge(request, check_mode=module.check_mode)

@@ -34,6 +34,8 @@ def _converge(root: Path, request: Request | None, allow_live: bool, check_mode:
     live.refuse_busy(host, plan)
     on_nvidia = [host.devices[address] for address, driver in plan.devices.items() if driver == NVIDIA]
     installed.check_driver(root, host.boot, on_nvidia, host.driver is not None)
+    if on_nvidia:
+        installed.require_fabric_manager(root, host.devices.values())
     new = _record(host, plan.pinned, plan.parameters.ours)
     edits = bootfiles.plan_edits(root, host.boot.loader, old, new)
 

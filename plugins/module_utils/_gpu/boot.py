@@ -52,6 +52,9 @@ def _find_loader(root: Path) -> str | None:
         return GRUB if (root / "etc/default/grub").exists() else None
     status = run(["proxmox-boot-tool", "status"], check=False).stdout
     partitions = " ".join(re.findall(r"is configured with: (.*)", status))
+    # A node that has changed its firmware mode keeps both. Only GRUB tells the kernel BOOT_IMAGE.
+    if "grub" in partitions and "uefi" in partitions:
+        return MANAGED_GRUB if "BOOT_IMAGE=" in read(root / "proc/cmdline") else SYSTEMD_BOOT
     return MANAGED_GRUB if "grub" in partitions else SYSTEMD_BOOT if "uefi" in partitions else None
 
 

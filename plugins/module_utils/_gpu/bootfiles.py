@@ -15,6 +15,8 @@ from .record import Record
 
 INITRAMFS = "initramfs"
 LOADER = "boot loader"
+# A kernel parameter for the boot menu, should a pin keep the node from booting.
+OFF_SWITCH = "gpufleet.pins=off"
 
 _HOOK = "etc/initramfs-tools/hooks/gpufleet"
 _MODULES = "etc/modules-load.d/gpufleet.conf"
@@ -26,6 +28,8 @@ _HOOK_TEXT = """\
 [ "$1" = prereqs ] && exit 0
 cat >"$DESTDIR/conf/conf.d/gpufleet" <<'END'
 gpufleet_pin() (
+    read -r words </proc/cmdline
+    case " $words " in *" {off_switch} "*) exit 0 ;; esac
     cd "/sys/bus/pci/devices/$1" && read -r vendor <vendor && read -r device <device &&
         [ "${{vendor#0x}}:${{device#0x}}" = "$2" ] || {{ echo "gpufleet: found no $2 at $1" >&2; exit 0; }}
     echo "$3" >driver_override
@@ -62,7 +66,9 @@ def plan_edits(root: Path, loader: str | None, old: Record, new: Record) -> list
     )
     for_grub = " ".join(new.parameters if loader != boot.SYSTEMD_BOOT else ())
     edits = [
-        _edit(root / _HOOK, pins and _HOOK_TEXT.format(header=_HEADER, pins=pins), INITRAMFS, 0o755),
+        _edit(
+            root / _HOOK, pins and _HOOK_TEXT.format(header=_HEADER, off_switch=OFF_SWITCH, pins=pins), INITRAMFS, 0o755
+        ),
         _edit(root / _MODULES, f"{_HEADER}{VFIO}\n" if VFIO in new.drivers.values() else "", None),
         _edit(
             root / boot.GRUB_DROP_IN,

@@ -9,6 +9,7 @@ from pathlib import Path
 from .._errors import Refused
 from . import cmdline
 from .host import Host
+from .nvidia import LOWEST_DRIVER
 from .pci import NVIDIA, VFIO
 from .plan import Plan
 from .sysfs import read
@@ -42,9 +43,19 @@ def refuse_conflicts(root: Path, host: Host, plan: Plan) -> None:
 
 def warnings(host: Host, plan: Plan) -> list[str]:
     parameters = [*host.boot.running, *plan.parameters.upcoming]
-    if VFIO in plan.devices.values() and cmdline.values(parameters, "pcie_acs_override"):
-        return ["pcie_acs_override splits IOMMU groups without isolating them: a VM may reach its card's neighbours"]
-    return []
+    drivers, found = set(plan.devices.values()), []
+    if VFIO in drivers and cmdline.values(parameters, "pcie_acs_override"):
+        found.append(
+            "pcie_acs_override splits IOMMU groups without isolating them: a VM may reach its card's neighbours"
+        )
+    if {NVIDIA, VFIO} <= drivers and any(device.is_nvswitch for device in host.devices.values()):
+        found.append("splitting an NVSwitch board needs NVLink partitions, which this collection does not set up")
+    # Only a rollout knows which CUDA a service needs, so that is where it is refused.
+    if NVIDIA in drivers and host.driver and int(host.driver.version.partition(".")[0]) < LOWEST_DRIVER[13]:
+        found.append(
+            f"driver {host.driver.version} cannot run the default SGLang, which needs {LOWEST_DRIVER[13]} or later"
+        )
+    return found
 
 
 def _id_claims(root: Path, parameters: list[str]) -> list[tuple[str, str]]:

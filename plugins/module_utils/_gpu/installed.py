@@ -5,17 +5,21 @@ from __future__ import annotations
 
 import re
 import shutil
+from collections.abc import Iterable
 from pathlib import Path
 
 from .._commands import run
 from .._errors import Refused
 from .boot import Boot
-from .pci import NVIDIA_VENDOR, Device
+from .nvidia import LOWEST_DRIVER
+from .pci import NVIDIA_VENDOR, VFIO, Device
 
 # Device ids rise with the generation. The open modules begin at Turing; from Blackwell on, and for GH200, they are all.
 _FIRST_TURING = 0x1E00
 _FIRST_BLACKWELL = 0x2900
 _GRACE_HOPPER = (0x2342, 0x2348)
+_DEBIANS_MODULES = ("nvidia-current", "nvidia-current-open")
+_UNIT_FOLDERS = ("etc/systemd/system", "usr/lib/systemd/system")
 _DKMS_KEY = "var/lib/dkms/mok.pub"
 _GUIDE = "docs/proxmox.md has the steps"
 
@@ -25,6 +29,11 @@ def check_driver(root: Path, boot: Boot, gpus: list[Device], loaded: bool) -> No
         return
     # The running kernel does not matter if it has the driver loaded, or has none and is about to be replaced.
     found = run(["modinfo", "-k", boot.next_kernel, "nvidia"], check=False)
+    if found.returncode and any(has_module(boot.kernel, name) for name in _DEBIANS_MODULES):
+        raise Refused(
+            f"this is Debian's own NVIDIA driver, which is too old for CUDA 13. Replace it with NVIDIA's packages of "
+            f"branch {LOWEST_DRIVER[13]} or later; {_GUIDE}"
+        )
     if found.returncode and (loaded or has_module(boot.kernel)):
         raise Refused(
             f"the NVIDIA module is not built for {boot.next_kernel}, the kernel that will boot. Install "
@@ -45,8 +54,18 @@ def check_driver(root: Path, boot: Boot, gpus: list[Device], loaded: bool) -> No
             )
 
 
-def has_module(kernel: str) -> bool:
-    return run(["modinfo", "-k", kernel, "nvidia"], check=False).returncode == 0
+def require_fabric_manager(root: Path, devices: Iterable[Device]) -> None:
+    """Without it, nvidia-smi lists the GPUs of an HGX board, but CUDA cannot use them."""
+    installed = any((root / folder / "nvidia-fabricmanager.service").exists() for folder in _UNIT_FOLDERS)
+    if not installed and any(device.is_nvswitch and device.driver != VFIO for device in devices):
+        raise Refused(
+            "this board has NVSwitches, and its GPUs are unusable without Fabric Manager. Install "
+            f"nvidia-fabricmanager in the driver's exact version, and enable it; {_GUIDE}"
+        )
+
+
+def has_module(kernel: str, name: str = "nvidia") -> bool:
+    return run(["modinfo", "-k", kernel, name], check=False).returncode == 0
 
 
 def _check_module(modinfo: str, gpu: Device) -> None:

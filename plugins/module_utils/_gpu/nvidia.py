@@ -12,6 +12,8 @@ from .pci import parse_address
 from .sysfs import ROOT, names, read
 
 MAJOR = 195
+# The first driver branch of each major version of CUDA.
+LOWEST_DRIVER = {11: 450, 12: 525, 13: 580}
 _PROC = "proc/driver/nvidia"
 _VERSION = r"\d+\.\d+(?:\.\d+)?"
 
@@ -51,17 +53,20 @@ def known_gpu(driver: Driver | None, address: str) -> Gpu:
     return (driver.gpus if driver else {}).get(address, Gpu(None, None, None))
 
 
+def library_path(soname: str, root: Path = ROOT) -> Path | None:
+    """Where the loader finds one of the driver's libraries."""
+    cache = run(["/sbin/ldconfig", "-p", "-C", str(root / "etc/ld.so.cache")], check=False).stdout
+    entry = re.search(rf"^\s*{re.escape(soname)} \(libc6,.*\) => (.+)$", cache, re.MULTILINE)
+    return Path(entry[1]) if entry else None
+
+
 def driver_mismatch(root: Path = ROOT) -> str | None:
     """What is wrong, if the libraries that programs load differ from the kernel module. Works in a container."""
     driver = read_driver(root)
     if not driver:
         return None
-    cache = run(["/sbin/ldconfig", "-p", "-C", str(root / "etc/ld.so.cache")], check=False).stdout
-    for soname in ("libnvidia-ml.so.1", "libcuda.so.1"):
-        entry = re.search(rf"^\s*{re.escape(soname)} \(libc6,.*\) => (.+)$", cache, re.MULTILINE)
-        if not entry:
-            continue
-        library = Path(entry[1]).resolve()
+    for path in filter(None, (library_path(soname, root) for soname in ("libnvidia-ml.so.1", "libcuda.so.1"))):
+        library = path.resolve()
         version = re.search(rf"\.so\.({_VERSION})$", library.name)
         # NVIDIA's forward-compatibility libcuda is meant to be newer than the module.
         if version and version[1] != driver.version and "compat" not in library.parts:

@@ -52,6 +52,10 @@ class Device:
         return self.pci_class.startswith("03")
 
     @property
+    def is_nvswitch(self) -> bool:
+        return self.vendor == NVIDIA_VENDOR and self.pci_class.startswith("0680")
+
+    @property
     def is_bridge(self) -> bool:
         return self.pci_class.startswith(("0600", "0601", "0604", "0609"))
 

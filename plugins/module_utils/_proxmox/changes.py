@@ -8,16 +8,18 @@ import re
 from dataclasses import dataclass, field
 
 from .._errors import Refused
-from .._gpu.nvidia import MAJOR
+from . import older_guides
 from .config import Config, RawKey, format_properties, is_true, parse_properties
 
 GUARD = "/usr/local/sbin/gpufleet-container-gpus"
 SHARED_NODES = ("/dev/nvidiactl", "/dev/nvidia-uvm", "/dev/nvidia-uvm-tools")
+CPUS = "lxc.cgroup2.cpuset.cpus"
+# The keys of ours that act on a running container at once, each with what holds in its absence.
+APPLIED_LIVE = {"memory": "512", "net0": ""}
 
 _GPU_NODE = re.compile(r"/dev/nvidia\d+")
 _SLOTS = 256
 _HOOK = "lxc.hook.pre-start"
-_CPUS = "lxc.cgroup2.cpuset.cpus"
 _MEMS = "lxc.cgroup2.cpuset.mems"
 
 
@@ -73,7 +75,7 @@ def plan_changes(config: Config, wanted: Wanted) -> Changes:
         managed=managed,
         updates={key: value for key, value in managed.items() if value is not None and value != upcoming.get(key)},
         deletions=[key for key, value in managed.items() if value is None and key in upcoming],
-        raw_removed=[entry for entry in replaced if entry not in raw],
+        raw_removed=[entry for entry in replaced if entry not in raw] + older_guides.superseded(config),
         raw_added=[entry for entry in raw if entry not in config.raw],
     )
     _refuse_impossible(config, changes)
@@ -92,15 +94,14 @@ def restart_reasons(config: Config, changes: Changes) -> list[str]:
     return sorted({*waiting, *cold, *(key for key, value in changes.raw_added + changes.raw_removed)})
 
 
-def warnings(config: Config, wanted: Wanted) -> list[str]:
+def disruptions(config: Config, changes: Changes) -> list[str]:
+    """What Proxmox applies to a running container at once, although it can hurt what runs there."""
     found = []
-    for key, value in config.raw:
-        opens_devices = key.endswith(".devices.allow") and re.match(rf"a\b|c ({MAJOR}|\*):", value)
-        mounts_nodes = key == "lxc.mount.entry" and "dev/nvidia" in value
-        if opens_devices or mounts_nodes or _is_nvidia_hook(key, value):
-            found.append(f"`{key}: {value}` can give the container other GPUs than the chosen ones; remove it")
-    if "cores" in config.upcoming and _CPUS in dict(_raw_keys(config, wanted)):
-        found.append("the container gets all CPUs of its GPUs' NUMA node, which overrides its `cores`")
+    limit = int(config.current.get("memory", APPLIED_LIVE["memory"]))
+    if int(changes.updates.get("memory", limit)) < limit:
+        found.append(f"less memory ({changes.updates['memory']} MiB, from {limit})")
+    if "net0" in changes.updates:
+        found.append("another network")
     return found
 
 
@@ -137,6 +138,8 @@ def _mounts(config: Config, mounts: list[Mount]) -> dict[str, str | None]:
             raise Refused(f"{mount.path} in the container is the volume {source} ({key}), which is never replaced")
         if not value or _normal(source) != _normal(mount.source) or is_true(properties.get("ro")) != mount.read_only:
             properties.update(volume=_normal(mount.source), mp=_normal(mount.path), ro=str(int(mount.read_only)))
+            # Proxmox cannot replicate a folder, and would refuse either this mount or a replication job.
+            properties["replicate"] = "0"
             value = format_properties(properties, "volume")
         managed[key] = value
     return managed
@@ -161,8 +164,8 @@ def _plain(config: Config, wanted: Wanted) -> dict[str, str | None]:
 def _raw_keys(config: Config, wanted: Wanted) -> list[RawKey]:
     raw = [(_HOOK, f"{GUARD} check {' '.join(wanted.minors)}"), ("lxc.prlimit.memlock", "unlimited")]
     pinning = wanted.pinning
-    if pinning and (not pinning.everything or {_CPUS, _MEMS} <= dict(config.raw).keys()):
-        raw += [(_CPUS, pinning.cpus), (_MEMS, pinning.memory_nodes)]
+    if pinning and (not pinning.everything or {CPUS, _MEMS} <= dict(config.raw).keys()):
+        raw += [(CPUS, pinning.cpus), (_MEMS, pinning.memory_nodes)]
     return raw
 
 
@@ -173,12 +176,7 @@ def _refuse_impossible(config: Config, changes: Changes) -> None:
         raise Refused(f"it is locked ({config.current['lock']}); try again when that has finished")
     if is_true(config.current.get("protection")) and any(key.startswith("mp") for key in changes.updates):
         raise Refused("its mounts must change, which `protection: 1` forbids")
-    if not is_true(config.current.get("unprivileged")) and any(_is_nvidia_hook(*entry) for entry in config.raw):
-        raise Refused("LXC's nvidia mount hook fails in a privileged container; remove that line, which is not needed")
-
-
-def _is_nvidia_hook(key: str, value: str) -> bool:
-    return key == "lxc.hook.mount" and value.endswith("/hooks/nvidia")
+    older_guides.refuse_inconvertible(config)
 
 
 def _numbered(config: Config, prefix: str) -> dict[str, str]:

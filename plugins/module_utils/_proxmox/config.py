@@ -5,7 +5,9 @@ from __future__ import annotations
 
 import hashlib
 import re
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
+from typing import TypeVar
 
 _SECTION = re.compile(r"\[([a-z][a-z0-9_:-]+)\]\s*", re.IGNORECASE)
 _RAW = re.compile(r"(lxc\.[a-z0-9_.-]+)(?::|\s*=)\s*(.*?)\s*")
@@ -14,6 +16,7 @@ _SETTING = re.compile(r"([a-z][a-z_-]*\d*):\s*(.*?)\s*")
 _PENDING = ("pve:pending", "pending")
 
 RawKey = tuple[str, str]
+_Value = TypeVar("_Value")
 
 
 @dataclass(frozen=True)
@@ -22,16 +25,31 @@ class Config:
     # None marks a pending deletion.
     pending: dict[str, str | None] = field(default_factory=dict)
     raw: list[RawKey] = field(default_factory=list)
-    digest: str = ""
+    text: str = ""
+
+    @property
+    def digest(self) -> str:
+        return hashlib.sha1(encode(self.text), usedforsecurity=False).hexdigest()
 
     @property
     def upcoming(self) -> dict[str, str]:
         """The settings as they will be after the next start."""
         return {key: value for key, value in {**self.current, **self.pending}.items() if value is not None}
 
+    def device_paths(self) -> list[str]:
+        return self._unnamed_parts("dev", "path")
+
+    def bind_sources(self) -> list[str]:
+        """The node's folders that are mounted, as opposed to volumes of a storage."""
+        return [source for source in self._unnamed_parts("mp", "volume") if source.startswith("/")]
+
+    def _unnamed_parts(self, prefix: str, name: str) -> list[str]:
+        values = [value for key, value in self.upcoming.items() if re.fullmatch(rf"{prefix}\d+", key)]
+        return [parse_properties(value, name).get(name, "") for value in values]
+
 
 def parse(text: str) -> Config:
-    config = Config(digest=hashlib.sha1(encode(text), usedforsecurity=False).hexdigest())
+    config = Config(text=text)
     section = None
     for line in text.split("\n"):
         if header := _SECTION.fullmatch(line):
@@ -57,6 +75,40 @@ def replace_raw(text: str, removed: list[RawKey], added: list[RawKey]) -> str:
         end -= 1
     kept = [line for line in lines[:end] if not ((raw := _RAW.fullmatch(line)) and raw.groups() in removed)]
     return "\n".join([*kept, *(f"{key}: {value}" for key, value in added), *lines[end:], ""])
+
+
+def reverted(text: str, before: Config, keys: Collection[str], removed: list[RawKey], added: list[RawKey]) -> str:
+    """Take back a change to `keys` and the raw lines. Whatever else has changed since `before` stays."""
+    now = parse(text)
+    current, pending = _reverted(now.current, before.current, keys), _reverted(now.pending, before.pending, keys)
+    raw = [line for line in before.raw if line in now.raw or line in removed]
+    raw += [line for line in now.raw if line not in before.raw and line not in added]
+    snapshots = _snapshots(text)
+    same_settings = (current, pending, raw) == (before.current, before.pending, before.raw)
+    if same_settings and (_description(text), snapshots) == (_description(before.text), _snapshots(before.text)):
+        return before.text
+    deleted = ",".join(key for key, value in pending.items() if value is None)
+    waiting = [(key, value) for key, value in {**pending, "delete": deleted}.items() if value]
+    main = "\n".join([*_description(text), *(f"{key}: {value}" for key, value in [*current.items(), *raw])])
+    pending_section = "\n".join(["[pve:pending]", *(f"{key}: {value}" for key, value in waiting)])
+    return "\n\n".join([main, *([pending_section] if waiting else []), *snapshots]) + "\n"
+
+
+def _reverted(now: Mapping[str, _Value], before: Mapping[str, _Value], keys: Collection[str]) -> dict[str, _Value]:
+    others = {key: value for key, value in now.items() if key not in keys}
+    return others | {key: before[key] for key in keys if key in before}
+
+
+def _sections(text: str) -> list[str]:
+    return [section.strip() for section in re.split(r"^(?=\[)", text, flags=re.MULTILINE)]
+
+
+def _snapshots(text: str) -> list[str]:
+    return [section for section in _sections(text)[1:] if section[1:].partition("]")[0].lower() not in _PENDING]
+
+
+def _description(text: str) -> list[str]:
+    return [line for line in _sections(text)[0].split("\n") if line.startswith("#")]
 
 
 def parse_properties(value: str, default_key: str = "") -> dict[str, str]:

@@ -77,6 +77,9 @@ done
 for file in /etc/ssh/ssh_host_*_key.pub; do
     [ ! -e "$file" ] || echo "host-key $(cut -d' ' -f1,2 "$file")"
 done
+for address in $(hostname -I 2>/dev/null); do
+    echo "address $address"
+done
 systemctl list-units --plain --no-legend --type=service --state=active,activating 'sglang*' | sed 's/^ */service /'
 """
 
@@ -86,6 +89,7 @@ class Inside:
     steps: list[str]
     own_libraries: list[str]
     host_keys: list[str]
+    addresses: list[str]
     services: list[str]
 
 
@@ -97,9 +101,11 @@ def prepare(container: Container, ssh_keys: list[str], *, apply: bool) -> Inside
     def lines(kind: str) -> list[str]:
         return [line.partition(" ")[2] for line in output.splitlines() if line.startswith(f"{kind} ")]
 
-    return Inside(lines("step"), lines("library"), lines("host-key"), [line.split()[0] for line in lines("service")])
+    services = [line.split()[0] for line in lines("service")]
+    return Inside(lines("step"), lines("library"), lines("host-key"), lines("address"), services)
 
 
 def start_services(container: Container, services: list[str]) -> None:
     """Bring back what ran before a restart, even if it is not enabled, and fail if it does not start."""
-    container.shell(_PRELUDE + 'systemctl start -- "$@"', *services)
+    if services:
+        container.shell(_PRELUDE + 'systemctl start -- "$@"', *services)

@@ -13,13 +13,18 @@ from typing import Any
 from .._commands import run
 from .._errors import Failure, Refused
 from . import config
-from .config import Config, RawKey
+from .config import Config
 
 _LOCK_WAIT = 10
 
 
 def pvesh(path: str, *options: str) -> Any:
     return json.loads(run(["pvesh", "get", f"/nodes/localhost/{path}", *options, "--output-format", "json"]).stdout)
+
+
+def storages(content: str) -> dict[str, dict[str, Any]]:
+    """The active storages that take this kind of content, by name."""
+    return {entry["storage"]: entry for entry in pvesh("storage", "--content", content) if entry.get("active")}
 
 
 def as_options(settings: dict[str, str]) -> list[str]:
@@ -51,10 +56,13 @@ class Container:
             raise Refused(f"id {self.vmid} belongs to a {kind} on node {other.parent.parent.name}")
         return None
 
+    def status(self) -> tuple[int | None, bool]:
+        """Its init process while it runs, and whether it is under HA."""
+        found = pvesh(f"lxc/{self.vmid}/status/current")
+        return int(found["pid"]) if found.get("pid") else None, bool(found.get("ha", {}).get("managed"))
+
     def pid(self) -> int | None:
-        """Its init process, while it runs."""
-        pid = pvesh(f"lxc/{self.vmid}/status/current").get("pid")
-        return int(pid) if pid else None
+        return self.status()[0]
 
     def pct(self, command: str, *arguments: str) -> None:
         run(["pct", command, str(self.vmid), *arguments])
@@ -63,25 +71,27 @@ class Container:
         argv = ["pct", "exec", str(self.vmid), "--keep-env", "0", "--", "/bin/sh", "-ec", script, "sh", *arguments]
         return run(argv, stdin=stdin).stdout
 
-    def edit_raw(self, digest: str, removed: list[RawKey], added: list[RawKey]) -> str:
-        """Change `lxc.*` keys, which pct cannot, under Proxmox's own lock. Returns the new digest."""
+    def edit(self, change: Callable[[str], str], digest: str | None = None) -> Config:
+        """Change the file's text under Proxmox's own lock, since pct cannot change `lxc.*` keys."""
         lock_path = self.root / f"run/lock/lxc/pve-config-{self.vmid}.lock"
         lock_path.parent.mkdir(parents=True, exist_ok=True)
         with lock_path.open("ab") as lock:
             wait_until(lambda: _try_lock(lock.fileno()), _LOCK_WAIT, f"could not lock container {self.vmid}")
-            text = config.decode(self._path.read_bytes())
+            before = config.parse(config.decode(self._path.read_bytes()))
             # This also catches a `lock:` key that has appeared since the plan was made.
-            if config.parse(text).digest != digest:
+            if digest not in (None, before.digest):
                 raise Failure(f"someone else changed container {self.vmid} meanwhile; run this again")
-            text = config.replace_raw(text, removed, added)
+            after = config.parse(change(before.text))
+            if (after.current, after.pending, after.raw) == (before.current, before.pending, before.raw):
+                return before
             # /etc/pve allows no chmod or chown, so the collection's usual way to write does not work there.
             draft = self._path.with_name(f"{self._path.name}.tmp.gpufleet")
             try:
-                draft.write_bytes(config.encode(text))
+                draft.write_bytes(config.encode(after.text))
                 draft.replace(self._path)
             except OSError as error:
                 raise Failure(f"cannot write {self._path}: {error.strerror}. Has the cluster quorum?") from error
-        return config.parse(text).digest
+        return after
 
 
 def _try_lock(descriptor: int) -> bool:

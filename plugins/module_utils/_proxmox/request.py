@@ -23,7 +23,10 @@ _ADDRESSES: dict[str, tuple[Callable[[str], object], tuple[str, ...], str]] = {
     "gw": (ipaddress.IPv4Address, (), "like 192.0.2.1; IPv6 goes in gw6"),
     "gw6": (ipaddress.IPv6Address, (), "like 2001:db8::1"),
 }
-_SWITCHES = ("firewall", "link_down")
+_SWITCHES = ("firewall", "link_down", "host-managed")
+_RANGES = {"tag": (1, 4094), "mtu": (64, 65535)}
+_NETWORK_KEYS = (*_ADDRESSES, *_SWITCHES, *_RANGES, "name", "bridge", "hwaddr", "type", "trunks", "rate")
+_NEW_DISK = r"[\w.-]+:\d+(\.\d+)?"
 
 
 @dataclass(frozen=True)
@@ -31,6 +34,7 @@ class Request:
     vmid: int
     gpus: object
     mounts: list[Mount] = field(default_factory=list)
+    planned_folders: list[str] = field(default_factory=list)
     memory: int | None = None
     network: str | None = None
     onboot: bool | None = None
@@ -38,9 +42,14 @@ class Request:
     hostname: str | None = None
     template: str | None = None
     rootfs: str | None = None
+    models_disk: str | None = None
     ssh_keys: list[str] = field(default_factory=list)
     allow_restart: bool = False
     timeout: int = 600
+
+    def will_exist(self, root: Path, path: str) -> bool:
+        planned = any(Path(folder).is_relative_to(path) for folder in self.planned_folders)
+        return planned or (root / path.lstrip("/")).exists()
 
 
 def validate(root: Path, request: Request) -> None:
@@ -51,12 +60,18 @@ def validate(root: Path, request: Request) -> None:
     if request.timeout < 1:
         raise Refused("timeout is in seconds and must be at least 1")
     # Given a volume or a folder instead of a size, pct would unpack the template over what is in it.
-    if request.rootfs and not re.fullmatch(r"[\w.-]+:\d+(\.\d+)?(,\S+)?", request.rootfs):
+    if request.rootfs and not re.fullmatch(rf"{_NEW_DISK}(,\S+)?", request.rootfs):
         raise Refused(f"rootfs must be STORAGE:GIB, like local-lvm:64, not {request.rootfs!r}")
-    if not all(re.fullmatch(r"(.* )?(ssh|ecdsa|sk)-\S+ AAAA\S+.*", key.strip()) for key in request.ssh_keys):
+    if request.models_disk and not re.fullmatch(f"{_NEW_DISK}|none", request.models_disk):
+        raise Refused(f"models_disk must be STORAGE:GIB, like local-lvm:1000, or none, not {request.models_disk!r}")
+    if not all(map(is_public_key, request.ssh_keys)):
         raise Refused("each of ssh_keys must be one public key, as a line of authorized_keys")
     parse_network(request.network)
-    _validate_mounts(root, request.mounts)
+    _validate_mounts(root, request)
+
+
+def is_public_key(line: str) -> bool:
+    return bool(re.fullmatch(r"(?!#)(.*[ \t])?(ssh|ecdsa|sk)-\S+[ \t]+AAAA\S+.*", line.strip()))
 
 
 def parse_network(text: str | None) -> dict[str, str]:
@@ -66,6 +81,10 @@ def parse_network(text: str | None) -> dict[str, str]:
     if len(network) != len(parts) or not all(re.fullmatch(r"[\w-]+=\S+", part) for part in parts):
         raise Refused(f"network must be like bridge=vmbr0,ip=dhcp,ip6=auto, with each key once, not {text!r}")
     for key, value in network.items():
+        if key not in _NETWORK_KEYS:
+            raise Refused(f"network: Proxmox has no property {key}, only {', '.join(_NETWORK_KEYS)}; a VLAN is a tag")
+        if key in _RANGES and not (value.isdecimal() and _RANGES[key][0] <= int(value) <= _RANGES[key][1]):
+            raise Refused(f"network: {key}={value} must be a number from {_RANGES[key][0]} to {_RANGES[key][1]}")
         if key in _ADDRESSES and not _is_address(key, value):
             raise Refused(f"network: {key}={value} must be {_ADDRESSES[key][2]}")
         if key in _SWITCHES and (is_true(value) or value.lower() in ("off", "no", "false")):
@@ -82,7 +101,8 @@ def _is_address(key: str, value: str) -> bool:
     return key.startswith("gw") or value.partition("/")[2].isdecimal()
 
 
-def _validate_mounts(root: Path, mounts: list[Mount]) -> None:
+def _validate_mounts(root: Path, request: Request) -> None:
+    mounts = request.mounts
     paths = [posixpath.normpath(mount.path) for mount in [DRIVER_MOUNT, *mounts]]
     for mount in mounts:
         if not all(re.fullmatch(r"/[^,=\n]*[^,=\s]", path) for path in (mount.source, mount.path)):
@@ -90,7 +110,7 @@ def _validate_mounts(root: Path, mounts: list[Mount]) -> None:
         if paths.count(posixpath.normpath(mount.path)) > 1:
             raise Refused(f"more than one mount is at {mount.path}")
         source = root / mount.source.lstrip("/")
-        if not source.is_dir():
+        if source.is_file() or not request.will_exist(root, mount.source):
             raise Refused(f"the mount source {mount.source} is not a folder on the node")
         if source.resolve() != source:
             raise Refused(f"Proxmox mounts no path with a symbolic link: use {source.resolve()} for {mount.source}")

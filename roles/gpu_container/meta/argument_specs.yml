@@ -38,10 +38,15 @@ argument_specs:
         description: The host name of a new container. The default is its short inventory name.
         type: str
       gpu_container_template:
-        description: The template of a new container. The default is the newest Debian standard template on the node.
+        description: The template of a new container. The default is the newest Debian standard template. A missing one is downloaded.
         type: str
       gpu_container_rootfs:
         description: The disk of a new container, as V(STORAGE:GIB). The default is 64 GiB on the only storage for containers.
+        type: str
+      gpu_container_models_disk:
+        description:
+          - A volume of a new container for downloaded models, as V(STORAGE:GIB), or V(none).
+          - The default is half of what is free on a thinly provisioned storage, up to 2 TiB.
         type: str
       gpu_container_ssh_keys:
         description: Public keys to authorize for root. Without any, a new container gets those of the node's root.
@@ -53,7 +58,7 @@ argument_specs:
         type: str
         default: ~/.ssh/known_hosts
       gpu_container_allow_restart:
-        description: Allow a restart while the container is serving.
+        description: Allow a restart, less memory or another network while the container is serving.
         type: bool
         default: false
       gpu_container_timeout:

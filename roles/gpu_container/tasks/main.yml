@@ -5,6 +5,7 @@
     gpus: "{{ gpu_container_gpus }}"
     # As text, Ansible would cut the list at every comma.
     mounts: "{{ (gpu_container_mounts | from_yaml or []) if gpu_container_mounts is string else gpu_container_mounts }}"
+    planned_folders: "{{ hostvars[gpu_container_node].model_store_result.results | default([]) | map(attribute='folder') | map('dirname') | list }}"
     memory: "{{ gpu_container_memory | default(omit) }}"
     network: "{{ gpu_container_network | default(omit) }}"
     onboot: "{{ gpu_container_onboot | default(omit) }}"
@@ -12,6 +13,7 @@
     hostname: "{{ gpu_container_hostname }}"
     template: "{{ gpu_container_template | default(omit) }}"
     rootfs: "{{ gpu_container_rootfs | default(omit) }}"
+    models_disk: "{{ gpu_container_models_disk | default(omit) }}"
     ssh_keys: "{{ gpu_container_ssh_keys }}"
     allow_restart: "{{ gpu_container_allow_restart }}"
     timeout: "{{ gpu_container_timeout }}"
@@ -48,14 +50,27 @@
       __gpu_container_host != hostvars[gpu_container_node].ansible_host | default(gpu_container_node)
       or __gpu_container_port | int != hostvars[gpu_container_node].ansible_port | default(22, true) | int
 
-- name: Wait for a connection to the changed container
-  ansible.builtin.wait_for_connection:
-    connect_timeout: 30
-    timeout: 300
+- name: Reach the changed container
   when: gpu_container_result is changed and not ansible_check_mode
+  block:
+    - name: Wait for a connection
+      ansible.builtin.wait_for_connection:
+        connect_timeout: 30
+        timeout: "{{ [gpu_container_timeout | int, 300] | min }}"
+  rescue:
+    - name: Say what may be in the way
+      ansible.builtin.fail:
+        msg: >-
+          Container {{ gpu_container_vmid }} runs, but Ansible cannot log in to
+          {{ ansible_host | default(inventory_hostname) }}.
+          Its own addresses are: {{ gpu_container_result.addresses | join(', ') or 'none yet' }}.
+          If the address is right, add your public key to gpu_container_ssh_keys: by default the container has only
+          the keys of the node's root, and no password. The last try said: {{ ansible_failed_result.msg }}
 
-- name: Verify the services that the restart interrupted
+- name: Verify the services that the change may have hurt
   ansible.builtin.include_tasks: verify.yml
   vars:
     __gpu_container_names: "{{ gpu_container_result.services | map('regex_replace', '^sglang-|([.][ab])?[.]service$', '') | list }}"
-  when: gpu_container_result.restart and not ansible_check_mode and sglang_services is defined and __gpu_container_names | length > 0
+  when:
+    - gpu_container_result.restart or gpu_container_result.disruptions | length > 0
+    - not ansible_check_mode and sglang_services is defined and __gpu_container_names | length > 0

@@ -3,6 +3,13 @@
   ansible.builtin.reboot:
     msg: Rebooting to bind GPUs
     reboot_timeout: "{{ gpu_host_reboot_timeout }}"
+    # The next node must not go down before this one is back in its cluster. pve-guests itself waits for quorum.
+    test_command: >-
+      jobs=$(systemctl list-jobs --no-legend pve-guests.service) && [ -z "$jobs" ] &&
+      if [ -e /etc/pve/ceph.conf ]; then
+      health=$(timeout 20 ceph health detail) &&
+      ! echo "$health" | grep -E 'MON_DOWN|OSD_DOWN|PG_AVAILABILITY|PG_DEGRADED';
+      fi
 
 # Moving a card now would hide a binding that does not survive a boot.
 - name: reboot | Read the bindings that the boot gave

@@ -4,6 +4,12 @@
 
 #define CUDA_ERROR_UNKNOWN 999
 
+int cuDriverGetVersion(int *version)
+{
+	*version = 13000;
+	return 0;
+}
+
 int cuInit(unsigned flags)
 {
 	return open("/dev/nvidiactl", O_RDWR) < 0 || open("/dev/nvidia-uvm", O_RDWR) < 0 ? CUDA_ERROR_UNKNOWN : 0;

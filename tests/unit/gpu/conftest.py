@@ -28,3 +28,9 @@ def samples():
     if "GPUFLEET_TEST_DATA" not in os.environ:
         pytest.skip("GPUFLEET_TEST_DATA is not set")
     return Path(os.environ["GPUFLEET_TEST_DATA"])
+
+
+@pytest.fixture
+def proxmox(node):
+    node.proxmox()
+    node.link("dev/null", "/dev/null")

@@ -27,7 +27,7 @@ class FakeNode:
         self.bin.mkdir()
         self.log.touch()
         self.write("proc/sys/kernel/osrelease", KERNEL)
-        self.write("proc/cmdline", "root=/dev/mapper/pve-root ro quiet")
+        self.write("proc/cmdline", "BOOT_IMAGE=/boot/vmlinuz root=/dev/mapper/pve-root ro quiet")
         self.write("etc/default/grub", 'GRUB_CMDLINE_LINUX_DEFAULT="quiet"\n')
         self.write(f"boot/vmlinuz-{KERNEL}", "")
         self.write("sys/firmware/acpi/tables/IVRS", "")
@@ -46,7 +46,7 @@ class FakeNode:
         for name in ("modprobe", "update-initramfs", "update-grub", "proxmox-boot-tool", "nvidia-modprobe"):
             self.program(name)
         self.program("nvidia-smi", logged=False)
-        self.program("modinfo", f'cat {self.root}/lib/modules/"$2"/nvidia', logged=False)
+        self.program("modinfo", f'cat {self.root}/lib/modules/"$2"/"$3"', logged=False)
 
     def write(self, path, text):
         (self.root / path).parent.mkdir(parents=True, exist_ok=True)
@@ -142,6 +142,7 @@ class FakeNode:
         self.write("inside", "")
         self.program("pct", f'{note}\n{shortcut}\n{python} {shlex.quote(str(STAND_IN))}/pct.py "$@"', logged=False)
         self.program("pvesh", f'{python} {shlex.quote(str(STAND_IN))}/pvesh.py "$@"', logged=False)
+        self.program("pveam", f'{python} {shlex.quote(str(STAND_IN))}/pveam.py "$@"')
         self.program("tar", logged=False)
         self.program("lxc-info", f"cat {self.root}/pid-$2", logged=False)
         self.program("lxc-start", f"echo $$ >{self.root}/pid-$2", logged=False)

@@ -277,3 +277,33 @@ def test_a_public_desktop_moves_four_functions_and_leaves_the_root_port(bare_nod
     bind(bare_node, nvidia=None, vfio={"numa_node": 0})
     addresses = sorted(path.name for path in (bare_node.root / "sys/bus/pci/devices").iterdir())
     assert [bare_node.driver(address) for address in addresses] == [None] * 3 + ["vfio-pci"] * 4
+
+
+def test_a_partition_with_both_loaders_goes_by_the_one_that_booted(node):
+    node.boot_tool("uefi (versions: 6.14), grub (versions: 6.14)")
+    node.write("proc/cmdline", r"initrd=\EFI\proxmox\6.14\initrd.img root=ZFS=rpool")
+    node.write("etc/kernel/cmdline", "root=ZFS=rpool\n")
+    bind(node, kernel_parameters=["iommu.strict=1"])
+    assert node.read("etc/kernel/cmdline") == "root=ZFS=rpool iommu.strict=1\n"
+    assert not (node.root / DROP_IN).exists()
+
+
+def test_a_driver_before_branch_580_is_pointed_out(node):
+    assert bind(node, check=True)["warnings"] == []
+    node.write("proc/driver/nvidia/version", "NVRM version: NVIDIA UNIX Open Kernel Module for x86_64  570.86.10  R")
+    assert "needs 580 or later" in bind(node, check=True)["warnings"][0]
+
+
+@pytest.mark.parametrize(("word", "override"), [("gpufleet.pins=off", "(null)"), ("quiet", "vfio-pci")])
+def test_the_pins_have_an_off_switch(node, word, override):
+    bind(node)
+    (node.root / "image/conf/conf.d").mkdir(parents=True)
+    subprocess.run([node.root / HOOK], env={"DESTDIR": node.root / "image"}, check=True)
+    attribute = f"sys/bus/pci/devices/{NODE_1[0]}/driver_override"
+    node.write(attribute, "(null)")
+    for address in (*NODE_0, *FOR_VFIO):
+        node.bind(address, None)
+    node.write("proc/cmdline", f"root=/dev/sda1 {word}\n")
+    script = node.read("image/conf/conf.d/gpufleet").replace('"/sys/', f'"{node.root}/sys/')
+    subprocess.run(["sh", "-c", script.replace("</proc/", f"<{node.root}/proc/")], check=True)
+    assert node.read(attribute).strip() == override

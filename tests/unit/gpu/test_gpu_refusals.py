@@ -158,3 +158,17 @@ def test_a_command_line_that_would_not_boot(node):
 def test_no_known_boot_loader(node):
     (node.root / "etc/default/grub").unlink()
     assert_refused(node, "neither GRUB nor systemd-boot", kernel_parameters=["iommu=pt"])
+
+
+@pytest.mark.parametrize("name", ["nvidia-current", "nvidia-current-open"])
+def test_debians_own_driver_is_called_too_old(node, name):
+    (node.root / MODULE).rename((node.root / MODULE).with_name(name))
+    assert_refused(node, "Debian's own NVIDIA driver, which is too old")
+
+
+def test_a_board_with_nvswitches_needs_fabric_manager_and_is_not_meant_to_be_split(node):
+    node.device("0000:05:00.0", "068000", "10de:22a3", 0, 40, "nvidia-nvswitch")
+    assert_refused(node, "Fabric Manager")
+    node.write("usr/lib/systemd/system/nvidia-fabricmanager.service", "")
+    request = Request(nvidia={"numa_node": 0}, vfio={"numa_node": 1})
+    assert "NVLink partitions" in converge(request, allow_live=True, check_mode=True, root=node.root)["warnings"][0]

@@ -5,49 +5,14 @@ import fcntl
 import subprocess
 
 import pytest
-from ansible_collections.gpufleet.inference.plugins.module_utils._errors import Failure, Refused
+from ansible_collections.gpufleet.inference.plugins.module_utils._errors import Failure
 from ansible_collections.gpufleet.inference.plugins.module_utils._proxmox import config
 from ansible_collections.gpufleet.inference.plugins.module_utils._proxmox import node as proxmox_node
 from ansible_collections.gpufleet.inference.plugins.module_utils._proxmox.changes import GUARD, Mount
-from ansible_collections.gpufleet.inference.plugins.module_utils._proxmox.container import converge
-from ansible_collections.gpufleet.inference.plugins.module_utils._proxmox.request import Request
+from containers import CONFIG, EXISTING, MODELS, SNAPSHOT, apply, assert_refused, current
 from fake_node import NODE_0, NODE_1
 
-CONFIG = "etc/pve/lxc/200.conf"
-MODELS = Mount("/tank/models", "/models")
-EXISTING = """\
-#notes%3A keep me
-dev0: /dev/null,gid=44
-features: keyctl=1
-memory: 4096
-mp0: local-lvm:vm-200-disk-1,mp=/data,size=8G
-net0: name=eth0,bridge=vmbr0,hwaddr=BC:24:11:00:00:01,ip=dhcp,type=veth
-unprivileged: 1
-lxc.environment: TOKEN=hunter2
-lxc.hook.pre-start: /usr/local/bin/theirs
-"""
-SNAPSHOT = "\n[before]\nmemory: 256\nlxc.prlimit.memlock: 64\n"
-
-
-@pytest.fixture(autouse=True)
-def proxmox(node):
-    node.proxmox()
-    node.link("dev/null", "/dev/null")
-
-
-def apply(node, check=False, **options):
-    return converge(Request(**{"vmid": 200, "gpus": {"numa_node": 1}, **options}), check_mode=check, root=node.root)
-
-
-def current(node):
-    return config.parse(node.read(CONFIG))
-
-
-def assert_refused(node, reason, **options):
-    before = node.snapshot()
-    with pytest.raises(Refused, match=reason):
-        apply(node, **options)
-    assert node.snapshot() == before
+pytestmark = pytest.mark.usefixtures("proxmox")
 
 
 def test_a_new_container(node):
@@ -65,8 +30,8 @@ def test_a_new_container(node):
         "unprivileged": "1",
         "onboot": "1",
         "memory": "800",
-        "mp0": "/var/lib/gpufleet-node/driver,mp=/opt/nvidia-driver,ro=1",
-        "mp1": "/tank/models,mp=/models,ro=1",
+        "mp1": "/var/lib/gpufleet-node/driver,mp=/opt/nvidia-driver,ro=1,replicate=0",
+        "mp2": "/tank/models,mp=/models,ro=1,replicate=0",
     }.items() <= current(node).current.items()
     assert dict(current(node).raw) == {
         "lxc.hook.pre-start": f"{GUARD} check {' '.join(NODE_1)}",
@@ -99,12 +64,6 @@ def test_a_network_as_people_write_it_is_sent_as_proxmox_stores_it(node):
     node.write(CONFIG, EXISTING)
     result = apply(node, check=True, network="ip6=2001:db8::20/64, gw6=2001:db8::1, firewall=on\r\n")
     assert "ip=dhcp,type=veth,ip6=2001:db8::20/64,gw6=2001:db8::1,firewall=1\n" in result["diff"]["after"]
-
-
-def test_old_raw_lines_are_reported(node):
-    lines = ["lxc.cgroup2.devices.allow: c 195:* rwm", "lxc.mount.entry: /dev/nvidia-uvm dev/nvidia-uvm none optional"]
-    node.write(CONFIG, EXISTING + "\n".join(lines))
-    assert [warning.split("`")[1] for warning in apply(node, check=True)["warnings"]] == lines
 
 
 def test_a_serving_container_restarts_only_with_consent(node):
@@ -205,14 +164,17 @@ def test_a_node_that_is_not_ready_is_refused_but_can_be_previewed(node, missing)
 def test_a_raw_edit_yields_to_other_writers(node, monkeypatch):
     node.write(CONFIG, EXISTING)
     container = proxmox_node.Container(node.root, 200)
-    added = [("lxc.prlimit.memlock", "unlimited")]
+
+    def change(text):
+        return f"{text}lxc.prlimit.memlock: unlimited\n"
+
     with pytest.raises(Failure, match="someone else changed"):
-        container.edit_raw("0" * 40, [], added)
+        container.edit(change, "0" * 40)
     monkeypatch.setattr(proxmox_node, "_LOCK_WAIT", 0)
     with (node.root / "run/lock/lxc/pve-config-200.lock").open() as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         with pytest.raises(Failure, match="could not lock"):
-            container.edit_raw(current(node).digest, [], added)
+            container.edit(change, current(node).digest)
     assert node.read(CONFIG) == EXISTING
 
 
@@ -224,18 +186,22 @@ def test_a_raw_edit_changes_only_the_main_section():
 
 
 @pytest.mark.parametrize(
-    ("number", "settings", "raw", "warnings"),
-    [(1, 16, 15, 5), (2, 17, 0, 1), (3, 0, 10, 6), (4, 0, 10, 1), (5, 6, 3, 1)],
+    ("number", "settings", "raw", "superseded", "warnings"),
+    [(1, 16, 15, 2, 3), (2, 17, 0, 0, 1), (3, 0, 10, 4, 2), (4, 0, 10, 1, 1), (5, 6, 3, 0, 2)],
 )
-def test_public_configurations_are_read_and_survive_an_edit(node, samples, number, settings, raw, warnings):
+def test_public_configurations_are_read_and_survive_an_edit(node, samples, number, settings, raw, superseded, warnings):
     (path,) = samples.glob(f"proxmox/0{number}-*.conf")
     original = config.parse(path.read_text())
     assert (len(original.current), len(original.raw)) == (settings, raw)
     for device in ("dri/card0", "dri/renderD128", "nvidia-caps/nvidia-cap1", "nvidia-caps/nvidia-cap2"):
         node.link(f"dev/{device}", "/dev/null")
+    for folder in original.bind_sources():
+        node.write(f"{folder[1:]}/x", "")
     node.write(CONFIG, "unprivileged: 1\n" + path.read_text())
     assert len(apply(node, gpus=NODE_0[:1])["warnings"]) == warnings
     edited = current(node)
-    assert edited.raw[:raw] == original.raw
+    gone = [line for line in original.raw if line not in edited.raw]
+    assert len(gone) == superseded and all("nvidia" in value for _key, value in gone)
+    assert edited.raw[: raw - superseded] == [line for line in original.raw if line not in gone]
     assert all(edited.current[key] in (value, f"{value},mode=0666") for key, value in original.current.items())
     assert not apply(node, gpus=NODE_0[:1])["changed"]

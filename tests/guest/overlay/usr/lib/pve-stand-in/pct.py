@@ -2,12 +2,13 @@
 """A stand-in for the parts of Proxmox's pct that the collection uses."""
 
 import os
+import re
 import shutil
 import subprocess
 import sys
 
 import runtime
-from settings import IMMEDIATE, ROOT, SIMPLE, Settings, die, kind_of, lock, verify
+from settings import IMMEDIATE, ROOT, SIMPLE, Settings, die, kind_of, lock, properties, text_of, verify
 
 
 def parse_options(command, words, extra):
@@ -26,15 +27,27 @@ def create(vmid, template, *words):
     archive = f"{ROOT}/var/lib/vz/template/cache/{template.removeprefix('local:vztmpl/')}"
     if not os.path.exists(archive):
         die(f"volume '{template}' does not exist")
+    version = re.search(r"Package: pve-container\n(?:.+\n)*?Version: (.+)", text_of("/var/lib/dpkg/status"))
+    numbers = version and [int(part) for part in version[1].split(".")]
+    if "debian-13" in template and numbers and (numbers < [5, 3, 1] or [6] < numbers < [6, 0, 10]):
+        die(f"unable to create CT {vmid} - unsupported debian version '13.1'")
+    if keys := options.pop("ssh-public-keys", None):
+        validate_keys(keys)
     rootfs = f"{runtime.folder(vmid)}/rootfs"
     os.makedirs(f"{rootfs}/root/.ssh")
     subprocess.run(["tar", "-xf", archive, "--numeric-owner", "-C", rootfs], check=True)
-    if keys := options.pop("ssh-public-keys", None):
+    if keys:
         shutil.copy(keys, f"{rootfs}/root/.ssh/authorized_keys")
-    storage, size = options["rootfs"].split(":")
-    volume = f"{storage}:vm-{vmid}-disk-0,size={size}G"
-    settings.values = {"arch": "amd64", "ostype": "debian", "swap": "512", **options, "rootfs": volume}
+    for number, key in enumerate(key for key in options if key == "rootfs" or kind_of(key) == "mp"):
+        options[key] = re.sub(r"^([\w-]+):(\d+)(.*)", rf"\1:vm-{vmid}-disk-{number}\3,size=\2G", options[key])
+    settings.values = {"arch": "amd64", "ostype": "debian", "swap": "512", **options}
     settings.save()
+
+
+def validate_keys(path):
+    with open(path, encoding="utf-8") as file:
+        if not all(re.match(r"[^#]*ssh-\S+\s+AAAA", line) for line in file if line.strip()):
+            die("SSH public key validation error")
 
 
 def set_options(vmid, *words):
@@ -46,6 +59,10 @@ def set_options(vmid, *words):
         die("detected modified configuration - file changed by other user? Try again.")
     if "unprivileged" in options:
         die("unable to modify read-only option: 'unprivileged'")
+    if re.search(rf"^local: {vmid}-\d+", text_of("/etc/pve/replication.cfg"), re.MULTILINE):
+        mounts = [properties(key, value) for key, value in options.items() if kind_of(key) == "mp"]
+        if any(mount["volume"].startswith("/") and mount.get("replicate") != "0" for mount in mounts):
+            die("cannot add non-replicatable volume to a replicated VM")
     deleted = [key for key in options.pop("delete", "").split(",") if key]
     for key in deleted:
         settings.pending.pop(key, None)
@@ -59,6 +76,8 @@ def set_options(vmid, *words):
     running = runtime.pid(vmid)
     settings.apply_pending([key for key in [*deleted, *options] if key in IMMEDIATE or not running])
     settings.save()
+    if running and "memory" in options:
+        runtime.limit_memory(vmid, options["memory"])
 
 
 def start(vmid):

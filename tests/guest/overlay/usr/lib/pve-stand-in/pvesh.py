@@ -5,8 +5,9 @@ import json
 import os
 import sys
 
+import pveam
 import runtime
-from settings import ROOT, Settings, die
+from settings import ROOT, Settings, die, text_of
 
 
 def containers():
@@ -17,11 +18,19 @@ def answer(words):
     match [words[0], *words[1].removeprefix("/nodes/localhost/").split("/"), *words[2:]]:
         case ["get", "lxc", vmid, "status", "current", "--output-format", "json"]:
             pid = runtime.pid(Settings(vmid).vmid)
-            return {"vmid": int(vmid), **({"status": "running", "pid": pid} if pid else {"status": "stopped"})}
+            ha = {"managed": int(f"ct: {vmid}" in text_of("/etc/pve/ha/resources.cfg"))}
+            return {
+                "vmid": int(vmid),
+                "ha": ha,
+                **({"status": "running", "pid": pid} if pid else {"status": "stopped"}),
+            }
         case ["get", "storage", "--content", content, "--output-format", "json"]:
-            return [{"storage": {"vztmpl": "local", "rootdir": "local-lvm"}[content], "active": 1, "enabled": 1}]
+            name, kind = {"vztmpl": ("local", "dir"), "rootdir": ("local-lvm", "lvmthin")}[content]
+            return [{"storage": name, "type": kind, "active": 1, "enabled": 1, "avail": 1800 << 30}]
+        case ["get", "aplinfo", "--output-format", "json"]:
+            return [{"template": name, "section": "system"} for name in pveam.offered()]
         case ["get", "storage", "local", "content", "--content", "vztmpl", "--output-format", "json"]:
-            return [{"volid": f"local:vztmpl/{name}"} for name in os.listdir(f"{ROOT}/var/lib/vz/template/cache")]
+            return [{"volid": f"local:vztmpl/{name}"} for name in os.listdir(pveam.TEMPLATES)]
         case ["create", "startall"]:
             return [runtime.start(vmid) for vmid in containers() if Settings(vmid).values.get("onboot") == "1"]
         case ["create", "stopall"]:

@@ -26,8 +26,27 @@ def start(vmid):
     with open(f"{folder(vmid)}/config", "w", encoding="utf-8") as file:
         file.writelines(f"{key} = {value}\n" for key, value in _lxc_keys(settings))
     log = f"{folder(vmid)}/start.log"
-    if subprocess.run(["lxc-start", "-n", vmid, "-o", log, "-l", "DEBUG"], check=False).returncode:
+    if (
+        _makes_a_node_twice(settings)
+        or subprocess.run(["lxc-start", "-n", vmid, "-o", log, "-l", "DEBUG"], check=False).returncode
+    ):
         die(f"startup for container '{vmid}' failed")
+
+
+def limit_memory(vmid, mebibytes):
+    """At once, and whatever is in use."""
+    if os.path.exists(limit := f"{ROOT}/sys/fs/cgroup/lxc/{vmid}/memory.max"):
+        with open(limit, "w", encoding="ascii") as file:
+            file.write(f"{mebibytes}M")
+
+
+def _makes_a_node_twice(settings):
+    """Proxmox's autodev hook runs after LXC's mount entries and mount hooks, and dies where a path exists."""
+    paths = {device["path"] for device in settings.of_kind("dev")}
+    made = {os.path.normpath(f"/{value.split()[1]}") for key, value in settings.raw if key == "lxc.mount.entry"}
+    if ("lxc.hook.mount", "/usr/share/lxc/hooks/nvidia") in settings.raw:
+        made.add("/dev/nvidiactl")
+    return bool(paths & made)
 
 
 def stop(vmid):
@@ -62,10 +81,21 @@ def _lxc_keys(settings):
             yield "lxc.net.0.ipv4.address", network["ip"]
     for mount in settings.of_kind("mp"):
         access = "ro" if mount.get("ro") == "1" else "rw"
-        yield "lxc.mount.entry", f"{mount['volume']} {mount['mp'].lstrip('/')} none bind,{access},create=dir"
+        yield "lxc.mount.entry", f"{_source(vmid, mount)} {mount['mp'].lstrip('/')} none bind,{access},create=dir"
     for device in settings.of_kind("dev"):
         yield from _device_keys(vmid, device)
     yield from settings.raw
+
+
+def _source(vmid, mount):
+    """A volume is a folder that belongs to the container's root."""
+    if mount["volume"].startswith("/"):
+        return mount["volume"]
+    path = f"{folder(vmid)}/{mount['volume'].partition(':')[2]}"
+    os.makedirs(path, exist_ok=True)
+    if not ROOT:
+        os.chown(path, CONTAINER_ROOT, CONTAINER_ROOT)
+    return path
 
 
 def _device_keys(vmid, device):

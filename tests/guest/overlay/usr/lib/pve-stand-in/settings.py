@@ -9,16 +9,16 @@ import sys
 
 ROOT = os.environ.get("PVE_STAND_IN_ROOT", "")
 SIMPLE = ("memory", "hostname", "onboot", "unprivileged", "protection", "lock", "cores", "tags")
-# Applied to a running container at once. Unlike Proxmox, the stand-in hot-adds no mount, device or interface.
-IMMEDIATE = ("hostname", "onboot", "protection", "lock", "cores", "tags", "memory")
+# Applied to a running container at once. Unlike Proxmox, the stand-in hot-adds no mount or device.
+IMMEDIATE = ("hostname", "onboot", "protection", "lock", "cores", "tags", "memory", "net0")
 NUMBER = r"\d+"
 FLAG = "[01]"
 ANY = ".+"
 # The first property is the one that may go without its name.
 SCHEMAS = {
     "dev": {"path": ANY, "mode": "0[0-7]{3}", "uid": NUMBER, "gid": NUMBER, "deny-write": FLAG},
-    "mp": {"volume": ANY, "mp": ANY, "ro": FLAG, "backup": FLAG, "size": ANY},
-    "net": dict.fromkeys(("", "name", "bridge", "ip", "gw", "hwaddr", "type", "firewall", "tag"), ANY),
+    "mp": {"volume": ANY, "mp": ANY, "ro": FLAG, "backup": FLAG, "replicate": FLAG, "size": ANY},
+    "net": dict.fromkeys(("", "name", "bridge", "ip", "gw", "ip6", "gw6", "hwaddr", "type", "firewall", "tag"), ANY),
     "features": dict.fromkeys(("", "nesting", "keyctl", "fuse"), FLAG),
 }
 
@@ -26,6 +26,14 @@ SCHEMAS = {
 def die(message, status=255):
     print(message, file=sys.stderr)
     sys.exit(status)
+
+
+def text_of(path):
+    """Empty for a file that the node lacks."""
+    if not os.path.exists(ROOT + path):
+        return ""
+    with open(ROOT + path, encoding="utf-8") as file:
+        return file.read()
 
 
 def kind_of(key):
