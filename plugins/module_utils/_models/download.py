@@ -18,17 +18,19 @@ from typing import Any
 from .. import _files, _paths
 from .._errors import Failure, Refused
 from .._jobs.report import Report
-from .hub import File, Hub, Listing
+from .hub import File, Hub, Listing, is_masked
 from .names import is_hub_id
 from .repository import Repository
 from .shards import read_weights
 
-SHARED_CACHE = _paths.STATE / "models"
+SHARED_CACHE = _paths.MODELS
 # The same weights again, for other engines.
 UNUSED = ("onnx/*", "openvino/*", "original/*", "metal/*", "runs/*", "*.onnx", "*.gguf", "*.h5", "*.msgpack", "*.ot")
 _STEP_BYTES = 20 * 10**9
 _STEP_FILES = 500
 _SPARE_BYTES = 10**9
+# The root disk must also hold the next runtime, compiled kernels and logs.
+_SPARE_ON_ROOT_BYTES = 15 * 10**9
 _HASH_THREADS = 8
 
 
@@ -128,7 +130,7 @@ def step(
 
 def _list(hub: Hub, repository: Repository, revision: str) -> Listing:
     try:
-        return hub.listing(repository.model, revision)
+        listing = hub.listing(repository.model, revision)
     except Failure as failure:
         # A host without a network may have been given the model by other means. There is nothing to verify it by.
         snapshot = repository.unrecorded_snapshot(revision)
@@ -138,15 +140,26 @@ def _list(hub: Hub, repository: Repository, revision: str) -> Listing:
         if (weights := read_weights(snapshot)).files and weights.problems:
             raise Failure(f"{failure} The copy in the cache is incomplete: {weights.problems[0]}") from failure
         return {"commit": snapshot.name, "files": []}
+    if is_masked(listing):
+        raise Refused(
+            f"{repository.model} is gated. Accept its licence on Hugging Face, and give a token that may read it: "
+            "HF_TOKEN in the service's env, or model_store_token"
+        )
+    if masked := repository.masked_files():
+        hub.discard(masked)
+    return listing
 
 
 def _require_space(repository: Repository, missing: list[File]) -> None:
     needed = _size([file for file in missing if not repository.has_blob(file)])
-    free = shutil.disk_usage(next(filter(Path.exists, (repository.folder, *repository.folder.parents)))).free
-    if needed and needed + _SPARE_BYTES > free:
+    folder = next(filter(Path.exists, (repository.folder, *repository.folder.parents)))
+    free, on_root = shutil.disk_usage(folder).free, folder.stat().st_dev == os.stat("/").st_dev
+    spare = max(_SPARE_BYTES, min(needed, _SPARE_ON_ROOT_BYTES) if on_root else 0)
+    if needed and needed + spare > free:
+        cure = f" on the root disk. Mount a larger one at {repository.cache}, or use a model_store on one"
         raise Refused(
             f"{repository.model} needs {needed / 1e9:,.1f} GB more in {repository.cache}, with "
-            f"{_SPARE_BYTES / 1e9:g} GB to spare, and {free / 1e9:,.1f} GB are free"
+            f"{spare / 1e9:,.1f} GB to spare, and {free / 1e9:,.1f} GB are free{cure if on_root else ''}"
         )
 
 

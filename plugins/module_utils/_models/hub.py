@@ -4,7 +4,10 @@
 from __future__ import annotations
 
 import json
+import os
+import re
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import Any, TypedDict
 
 from .. import _paths
@@ -45,11 +48,18 @@ class Listing(TypedDict):
     files: list[File]
 
 
+def is_masked(listing: Listing) -> bool:
+    """The hub lists a gated model to anyone, but gives asterisks for checksums to those without access."""
+    return not all(re.fullmatch(r"[0-9a-f]+", file["checksum"]) for file in listing["files"])
+
+
 class Hub:
     """`identity` has the options for `spawn`. A token is read from its environment."""
 
     def __init__(self, python: str | None, report: Report, **identity: Any) -> None:
-        self._python, self._report, self._identity = python, report, {"umask": 0o022, **identity}
+        # Or the client would keep large files outside the model's folder, and deleting that would free nothing.
+        env = {**identity.get("env", os.environ), "HF_HUB_DISABLE_SHARED_BLOBS": "1"}
+        self._python, self._report, self._identity = python, report, {"umask": 0o022, **identity, "env": env}
 
     def listing(self, model: str, revision: str) -> Listing:
         argv = [self._interpreter(), "-B", "-c", _LIST, model, revision]
@@ -65,6 +75,10 @@ class Hub:
             run_with_progress([*argv, "--", model, *names], self._report, progress, **self._identity)
         except Failure as failure:
             raise _cannot_download(model, str(failure)) from failure
+
+    def discard(self, paths: Sequence[Path]) -> None:
+        """As the cache's owner, like every other write there."""
+        run(["rm", "-f", "--", *map(str, paths)], **self._identity)
 
     def _interpreter(self) -> str:
         """Without one named, a small environment of our own: a node has no SGLang runtime."""

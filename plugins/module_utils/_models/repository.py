@@ -11,7 +11,7 @@ from pathlib import Path
 
 from .. import _files, _paths
 from .._digest import digest
-from .hub import File, Listing
+from .hub import File, Listing, is_masked
 
 _FORMAT = 1
 _BLOCK = 1 << 20
@@ -30,7 +30,8 @@ class Repository:
         self.record = elsewhere if foreign else self.folder / "verified.json"
         record = _files.read_record(self.record, _FORMAT) or {}
         # A branch stays at the commit at which it was first listed.
-        self.listings: dict[str, Listing] = record.get("listings", {})
+        saved: dict[str, Listing] = record.get("listings", {})
+        self.listings = {revision: listing for revision, listing in saved.items() if not is_masked(listing)}
         # The files that were asked for, by commit, once they are all there.
         self.finished: dict[str, list[File]] = record.get("finished", {})
         self._stamps: dict[str, list[int]] = record.get("stamps", {})
@@ -77,6 +78,11 @@ class Repository:
         """What a killed client left. Their names are unique, so no client takes them up again."""
         for partial in [] if self.foreign else self.folder.glob("blobs/*.*.incomplete"):
             partial.unlink()
+
+    def masked_files(self) -> list[Path]:
+        """What the hub's client has stored under asterisks for a caller without access, and would trust for ever."""
+        trees = [tree for tree in self.folder.glob("trees/*.json") if tree.is_file() and b'"****' in tree.read_bytes()]
+        return [*trees, *self.folder.glob("blobs/[*]*")]
 
     def is_verified(self, commit: str, file: File) -> bool:
         stamp = _stamp(self.snapshot(commit) / file["name"])
