@@ -3,6 +3,10 @@ VENV := build/venv
 LAB := tests/lab/lab
 APT := tests/lab/apt-install
 LAB_PACKAGES := curl debian-archive-keyring git iproute2 liblxc-common lxc mmdebstrap openssh-client procps socat tinyproxy-bin
+GPU_BUNDLE := build/bench-gpu-bundle.tar.xz
+# With a bundle, this is the interpreter that has PyTorch.
+PYTHON := $(shell command -v python3)
+AS_ROOT := $(if $(filter 0,$(shell id -u)),,sudo --preserve-env --set-home)
 SANITY := build/sanity/ansible_collections/gpufleet/inference
 SANITY_PIP := import types, ansible_test._internal.python_requirements as wanted; \
 	print(wanted.get_venv_packages(types.SimpleNamespace(version=""))["pip"].replace(".", "_"))
@@ -16,11 +20,11 @@ export RUFF_CACHE_DIR := $(CURDIR)/build/cache/ruff
 export UV_CACHE_DIR := $(CURDIR)/build/cache/uv
 export UV_PYTHON_INSTALL_DIR := $(CURDIR)/build/python
 
-.PHONY: help demo notice lab lab-tools fixtures test test-full test-unit scenarios lint sanity bench clean
+.PHONY: help demo notice lab lab-tools fixtures test test-full test-unit scenarios lint sanity bench bench-gpu bench-gpu-bundle clean
 .NOTPARALLEL:
 
 help: ## List the targets
-	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' $(MAKEFILE_LIST) | expand -t 12
+	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' $(MAKEFILE_LIST) | expand -t 18
 
 demo: notice lab-tools ## Deploy a real model in a container, ask it a question, see a typo refused
 	$(LAB) up
@@ -47,10 +51,12 @@ test-full: test ## The same, then the slow scenarios
 	$(MAKE) scenarios SCENARIOS="$(filter %_full,$(SCENARIOS))"
 
 test-unit: $(VENV)/installed ## Unit tests; needs no root
+	@command -v cc >/dev/null || $(APT) gcc libc6-dev
 	pytest -q -o cache_dir=build/cache/pytest
 
 scenarios: fixtures ## Molecule alone; choose with SCENARIOS="rollout stand_in"
 	$(if $(filter gpu_%,$(SCENARIOS)),tests/guest/guest build)
+	$(if $(filter fresh_%,$(SCENARIOS)),$(LAB) templates)
 	@set -e; for name in $(SCENARIOS); do $(LAB) run molecule test --scenario-name $$name; done
 
 lint: $(VENV)/installed ## ruff, mypy and ansible-lint
@@ -75,9 +81,16 @@ sanity: $(VENV)/installed ## ansible-test sanity
 bench: fixtures ## Measure against a conventional playbook; choose with BENCH="noop_1 --rounds 5"
 	$(LAB) run python -m bench $(BENCH)
 
+bench-gpu: $(if $(wildcard $(GPU_BUNDLE)),,$(VENV)/installed) ## Measure a change's outage on this machine's GPU
+	$(AS_ROOT) env PYTHONPATH=$(CURDIR)/tests $(PYTHON) -m bench.gpu $(BENCH)
+
+bench-gpu-bundle: lab-tools ## Pack what bench-gpu needs on a machine without a network or systemd
+	$(AS_ROOT) env PYTHONPATH=$(CURDIR)/tests $(CURDIR)/$(VENV)/bin/python -m bench.gpu.bundle $(BUNDLE)
+
 clean: ## Stop the lab and remove all that the other targets made
 	if [ -d build/guest ]; then tests/guest/guest destroy; fi
 	if [ -d build/lab ]; then $(LAB) destroy; fi
+	$(if $(wildcard build/bench-gpu*),$(AS_ROOT) rm -rf build/bench-gpu*)
 	rm -rf build .ansible .hypothesis .*_cache tests/output
 	find . -name __pycache__ -prune -exec rm -rf {} +
 

@@ -11,7 +11,8 @@ version_added: 0.1.0
 author: gpufleet.inference contributors (@gpufleet)
 description:
   - Builds one environment for each version and set of packages under C(/opt/gpufleet/runtimes), with uv, and never
-    changes it afterwards. Uses the host's uv, or installs one from the same source as the packages.
+    changes its packages afterwards. Uses the host's uv if that is recent, or installs one from the same source.
+  - Adds a CUDA toolkit from NVIDIA's wheels, unless the host has one that suits the runtime's torch.
   - M(gpufleet.inference.sglang_service) builds what it needs by itself. Use this module to build ahead of a rollout,
     for example to validate an upgrade in check mode. The runtime last asked for here is kept even while unused.
 extends_documentation_fragment: gpufleet.inference._attributes
@@ -37,6 +38,20 @@ options:
     description: Further requirements, one each.
     type: list
     elements: str
+  overrides:
+    description: Requirements that replace SGLang's own for the same packages, such as a pin that the index lacks.
+    type: list
+    elements: str
+    version_added: 0.2.0
+  excludes:
+    description: Names of dependencies to leave out.
+    type: list
+    elements: str
+    version_added: 0.2.0
+  python_version:
+    description: The Python to use, in quotes, such as V(3.12). If left out, the host's if it is 3.11 to 3.13.
+    type: raw
+    version_added: 0.2.0
   no_deps:
     description: Install only SGLang and O(packages), as from a lock file.
     type: bool

@@ -51,6 +51,9 @@ options:
       type: dict
       suboptions:
         packages: {description: Further requirements., type: list, elements: str}
+        overrides: {description: Requirements that replace SGLang's own pins., type: list, elements: str}
+        excludes: {description: Names of dependencies to leave out., type: list, elements: str}
+        python_version: {description: The Python to use; in quotes., type: raw}
         no_deps: {description: Install only SGLang and the packages named., type: bool}
         index_url: {description: The package index., type: str}
         extra_index_urls: {description: Indexes that are asked first., type: list, elements: str}

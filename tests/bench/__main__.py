@@ -7,7 +7,6 @@ import argparse
 import json
 import sys
 from collections import defaultdict
-from statistics import median
 from typing import Any
 
 from lab.deployment import Machine
@@ -18,6 +17,7 @@ from lab.processes import LabError
 from . import fleet, scale
 from .cases import CASES, Case
 from .contenders import deploy_both
+from .summary import summary, table
 
 _RESULTS = BUILD / "bench.json"
 _NAMES = [*CASES, "fleet"]
@@ -39,23 +39,6 @@ def measure(case: Case, rounds: int) -> dict[str, dict[str, Any]]:
     finally:
         host.remove()
     return {name: summary(sides) for name, sides in samples.items()}
-
-
-def summary(samples: dict[str, list[float]]) -> dict[str, Any]:
-    ours, baseline = median(samples["ours"]), median(samples["baseline"])
-    return {
-        "ours": ours,
-        "baseline": baseline,
-        "ratio": round(baseline / ours, 2) if ours else None,
-        "samples": samples,
-    }
-
-
-def table(results: dict[str, dict[str, Any]]) -> str:
-    rows = [f"{'median, in seconds':20}{'ours':>8}{'baseline':>10}{'ratio':>8}"]
-    for name, result in results.items():
-        rows.append(f"{name:20}{result['ours']:8.2f}{result['baseline']:10.2f}{result['ratio'] or '-':>8}")
-    return "\n".join(rows)
 
 
 def main() -> None:

@@ -8,7 +8,6 @@ model's own MLP is, so the answers stay the same.
 from __future__ import annotations
 
 import json
-import math
 import os
 import shutil
 import struct
@@ -18,13 +17,13 @@ from lab.processes import LabError, run
 from lab.share import MODELS, once
 from lab.tiny_models import HIDDEN, LAYERS
 
+from .shards import Tensors, write_shard
+
 NAME = "cold"
 _FOLDER = MODELS / NAME
 _TINY = MODELS / "tiny-plain"
 _EXPERTS, _WIDTH, _SHARDS = 512, 5632, 8
-
-# Name to shape and data; without data, zeros.
-Tensors = dict[str, tuple[list[int], bytes | None]]
+_ZEROS = bytes(1 << 20)
 
 
 def ensure() -> None:
@@ -57,12 +56,12 @@ def _write() -> None:
     shards: list[Tensors] = [_tiny_without_mlp(), *({} for _shard in range(_SHARDS - 1))]
     for layer in range(LAYERS):
         block = f"model.layers.{layer}.block_sparse_moe"
-        shards[0][f"{block}.gate.weight"] = ([_EXPERTS, HIDDEN], None)
+        shards[0][f"{block}.gate.weight"] = ([_EXPERTS, HIDDEN], _ZEROS)
         for expert in range(_EXPERTS):
             for name, shape in (("w1", [_WIDTH, HIDDEN]), ("w2", [HIDDEN, _WIDTH]), ("w3", [_WIDTH, HIDDEN])):
-                shards[expert % _SHARDS][f"{block}.experts.{expert}.{name}.weight"] = (shape, None)
+                shards[expert % _SHARDS][f"{block}.experts.{expert}.{name}.weight"] = (shape, _ZEROS)
     for number, tensors in enumerate(shards, 1):
-        _write_shard(_FOLDER / f"model-{number:05}-of-{_SHARDS:05}.safetensors", tensors)
+        write_shard(_FOLDER / f"model-{number:05}-of-{_SHARDS:05}.safetensors", tensors, "F32")
 
 
 def _tiny_without_mlp() -> Tensors:
@@ -73,17 +72,3 @@ def _tiny_without_mlp() -> Tensors:
         for name, entry in json.loads(raw[8:end]).items()
         if name != "__metadata__" and ".mlp." not in name
     }
-
-
-def _write_shard(path: Path, tensors: Tensors) -> None:
-    header, offset = {}, 0
-    for name, (shape, _data) in tensors.items():
-        header[name] = {"dtype": "F32", "shape": shape, "data_offsets": [offset, offset + 4 * math.prod(shape)]}
-        offset += 4 * math.prod(shape)
-    text = json.dumps(header).encode()
-    text += b" " * (-len(text) % 8)
-    with path.open("wb") as file:
-        file.write(struct.pack("<Q", len(text)) + text)
-        for shape, data in tensors.values():
-            # Written out: a hole would be read without touching the disk.
-            file.write(data or bytes(4 * math.prod(shape)))

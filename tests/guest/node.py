@@ -53,6 +53,9 @@ class Node:
     def boot_id(self) -> str:
         return self.shell("cat /proc/sys/kernel/random/boot_id")
 
+    def reboot(self) -> None:
+        self._ansible("ansible", "pve1", "-m", "reboot", "-a", "reboot_timeout=900").check_returncode()
+
     def module(self, name: str, **options: Any) -> dict[str, Any]:
         arguments = ["-a", json.dumps(options)] if options else []
         output = self._ansible("ansible", "pve1", "-m", f"gpufleet.inference.{name}", *arguments).stdout

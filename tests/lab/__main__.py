@@ -12,7 +12,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 from . import cgroups, network, share, stand_in_sources, tiny_models
 from .hosts import DEMO_HOST, Host, all_hosts
-from .images import SUITES, image
+from .images import SYSTEMS, image, unpacked
 from .layout import BUILD, CHECKOUT, SOCKETS, SOURCE, SSH_CONFIG, STATE
 from .processes import LabError
 
@@ -27,11 +27,19 @@ def up() -> None:
 def fixtures() -> None:
     """build what the tests need: Debian 13, both SGLang versions, the tiny models, the stand-in engine"""
     _prepare()
-    image(13)
+    image("debian13")
     share.download_wheels("0.5.23")
     share.download_gateway()
     tiny_models.write_models(share.MODELS)
     stand_in_sources.publish()
+
+
+def templates() -> None:
+    """build the bare systems, and unpack Debian's libcuda"""
+    network.up()
+    with ThreadPoolExecutor(2) as pool:
+        list(pool.map(image, [name for name, system in SYSTEMS.items() if system.bare]))
+    unpacked("libcuda1")
 
 
 def run(command: list[str]) -> None:
@@ -51,10 +59,10 @@ def run(command: list[str]) -> None:
     os.execvp(network.ENTER[0], [*network.ENTER, *command])
 
 
-def create(name: str, debian: int, own_runtimes: bool) -> None:
+def create(name: str, system: str, own_runtimes: bool) -> None:
     """boot a fresh host, in place of any other of that name, and print its address"""
     network.up()
-    print(Host(name).create(debian, own_runtimes).address)
+    print(Host(name).create(system, own_runtimes).address)
 
 
 def boot(name: str) -> None:
@@ -103,7 +111,7 @@ def _prepare() -> None:
     network.up()
     share.copy_shim()
     with ThreadPoolExecutor(1) as pool:
-        root = pool.submit(image, 12)
+        root = pool.submit(image, "debian12")
         share.download_wheels("1.0.1")
         root.result()
 
@@ -111,7 +119,7 @@ def _prepare() -> None:
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="tests/lab/lab", description=__doc__)
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    for action in (up, fixtures, run, create, boot, kill, remove, ssh, status, down, destroy):
+    for action in (up, fixtures, templates, run, create, boot, kill, remove, ssh, status, down, destroy):
         command = commands.add_parser(action.__name__, help=action.__doc__)
         command.set_defaults(action=action)
         if action in (create, boot, kill, remove, ssh):
@@ -119,7 +127,7 @@ def _parser() -> argparse.ArgumentParser:
         if action in (run, ssh):
             command.add_argument("command", nargs=argparse.REMAINDER)
         if action is create:
-            command.add_argument("--debian", type=int, choices=SUITES, default=12)
+            command.add_argument("--system", choices=SYSTEMS, default="debian12")
             command.add_argument("--own-runtimes", action="store_true", help="do not share /opt/gpufleet")
     return parser
 

@@ -62,9 +62,9 @@ class Host:
     def _group(self) -> str:
         return f"host-{self.name}"
 
-    def create(self, debian: int = 12, own_runtimes: bool = False) -> Host:
+    def create(self, system: str = "debian12", own_runtimes: bool = False) -> Host:
         """Boot a fresh host, in place of any other of this name."""
-        root = image(debian)
+        root = image(system)
         self.remove()
         with lock("hosts"):
             address = self._free_address()

@@ -1,54 +1,89 @@
 # SPDX-License-Identifier: GPL-3.0-or-later
-"""Debian root file systems. Hosts are overlays on them."""
+"""Root file systems. Hosts are overlays on them."""
 
 from __future__ import annotations
 
 import os
 import shutil
+from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
 
 from .layout import SSH_KEY, STATE, lock
 from .network import PROXY
 from .processes import run
 
-SUITES = {12: "bookworm", 13: "trixie"}
-_PACKAGES = (
-    "systemd,systemd-sysv,libpam-systemd,dbus,openssh-server,ca-certificates,curl,git,iproute2,nftables,procps,"
-    "python3,python3-apt,"
-    # What the sglang_runtime role would otherwise install on every new host.
-    "g++,libnuma1,ninja-build,numactl,python3-dev,python3-venv"
-)
+_BASE = "systemd,systemd-sysv,libpam-systemd,dbus,openssh-server,ca-certificates,iproute2,procps,python3"
+# What tests use, and what a rollout would otherwise install on every new host.
+_TOOLS = "curl,git,nftables,python3-apt,g++,libnuma1,ninja-build,numactl,python3-dev,python3-venv"
+_DEBIAN_KEYS = "/usr/share/keyrings/debian-archive-keyring.gpg"
 # The first two act on the whole kernel; the timers would take the CPU or apt's lock in the middle of a test.
 _MASKED = ("systemd-binfmt.service", "systemd-sysctl.service", "apt-daily.timer", "apt-daily-upgrade.timer")
 _CERTIFICATES = "/etc/ssl/certs/ca-certificates.crt"
 
 
-def image(debian: int) -> Path:
-    """Return the root file system of a Debian release, building it the first time."""
-    root = STATE / "images" / f"debian{debian}"
-    with lock(root.name):
+@dataclass(frozen=True)
+class System:
+    suite: str
+    # As its template comes, with no compiler or other tool.
+    bare: bool = False
+    ubuntu: bool = False
+
+
+SYSTEMS = {
+    "debian12": System("bookworm"),
+    "debian13": System("trixie"),
+    "bare-debian12": System("bookworm", bare=True),
+    "bare-debian13": System("trixie", bare=True),
+    "bare-ubuntu22": System("jammy", bare=True, ubuntu=True),
+    "bare-ubuntu24": System("noble", bare=True, ubuntu=True),
+}
+
+
+def image(name: str) -> Path:
+    """Return the root file system of one of SYSTEMS, building it the first time."""
+    system = SYSTEMS[name]
+
+    def build(root: Path) -> None:
+        print(f"Building the root file system {name}", flush=True)
+        options = ["--variant=apt", f"--include={_BASE}{'' if system.bare else f',{_TOOLS}'}"]
+        if system.ubuntu:
+            keys = unpacked("ubuntu-keyring") / "usr/share/keyrings/ubuntu-archive-keyring.gpg"
+            options += [f"--keyring={keys}", "--components=main,universe"]
+        _bootstrap(system.suite, root, options)
+        _configure(root)
+
+    return _built_once(name, build)
+
+
+def unpacked(package: str) -> Path:
+    """A folder with the files of a package of Debian 13."""
+    options = ["--variant=extract", "--components=main,contrib,non-free,non-free-firmware", f"--include={package}"]
+    return _built_once(f"package-{package}", lambda root: _bootstrap("trixie", root, options))
+
+
+def _built_once(name: str, build: Callable[[Path], None]) -> Path:
+    root = STATE / "images" / name
+    with lock(name):
         if not root.exists():
-            print(f"Building a Debian {debian} root file system", flush=True)
             partial = root.with_suffix(".partial")
             shutil.rmtree(partial, ignore_errors=True)
             partial.mkdir(parents=True)
-            _bootstrap(SUITES[debian], partial)
-            _configure(partial)
+            build(partial)
             partial.rename(root)
     return root
 
 
-def _bootstrap(suite: str, root: Path) -> None:
+def _bootstrap(suite: str, root: Path, options: list[str]) -> None:
     run(
         "mmdebstrap",
         "--mode=root",
-        "--variant=apt",
-        "--keyring=/usr/share/keyrings/debian-archive-keyring.gpg",
+        f"--keyring={_DEBIAN_KEYS}",
         '--aptopt=Acquire::Check-Valid-Until "false"',
         '--aptopt=APT::Sandbox::User "root"',  # apt's own user may not be able to enter the checkout
         "--dpkgopt=force-unsafe-io",
         *(f"--dpkgopt=path-exclude=/usr/share/{folder}/*" for folder in ("doc", "locale", "man")),
-        f"--include={_PACKAGES}",
+        *options,
         suite,
         root,
     )

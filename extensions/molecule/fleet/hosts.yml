@@ -4,7 +4,7 @@ sglang_servers:
   hosts:
     fleet12:
     fleet13:
-      lab_debian: 13
+      lab_system: debian13
   vars:
     sglang_address: >-
       {{ lookup('ansible.builtin.file', lookup('ansible.builtin.env', 'GPUFLEET_LAB')

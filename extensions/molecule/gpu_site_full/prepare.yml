@@ -1,5 +1,5 @@
 ---
-- name: Put the stand-in engine and a model folder on the node
+- name: Put the stand-in engine and a stand-in hub on the node
   hosts: gpu_hosts
   gather_facts: false
   vars:
@@ -17,13 +17,19 @@
         dest: /root/tiny_models.py
         mode: "0644"
 
+    - name: Copy the hub's client
+      ansible.builtin.copy:
+        content: "#!/usr/bin/python3\n{{ lookup('ansible.builtin.file', 'hub_client.py') }}"
+        dest: /root/hub-client
+        mode: "0755"
+
     - name: Make the engine's environment and the model
       ansible.builtin.shell: |
         set -e
         python3 -m venv --without-pip /models/engine
         python3 -m zipfile -e /root/engine.whl /models/engine/lib/python3*/site-packages
-        python3 /root/tiny_models.py /models
-        mv /models/tiny-plain /models/tiny
+        python3 /root/tiny_models.py /srv/hub
+        [ -z "$(ls /var/lib/vz/template/cache)" ]
       changed_when: true
 
     - name: Preview the whole run on the bare guest
@@ -35,7 +41,9 @@
       changed_when: false
 
     - name: See that the preview wrote nothing
-      ansible.builtin.command: find /etc /usr/local /var/lib -newer /models/tiny/model.safetensors -path '*gpufleet*'
+      ansible.builtin.command: >-
+        find / -xdev -newer /srv/hub/tiny-plain/model.safetensors
+        ( -path '*gpufleet*' -o -path '/tank*' -o -path '/var/lib/vz/*' )
       register: written
       changed_when: false
       failed_when: written.stdout != ''

@@ -4,7 +4,7 @@ sglang_servers:
   hosts:
     debian12:
     debian13:
-      lab_debian: 13
+      lab_system: debian13
   vars:
     sglang_services:
       - name: api

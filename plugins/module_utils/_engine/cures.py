@@ -7,8 +7,28 @@ import re
 
 _USEFUL_POOL = 32_768
 KV_CURE = "raise mem-fraction-static, use more GPUs, or lower context-length"
+TOOLKIT_CURE = (
+    "Install the CUDA toolkit of the release that torch was built for, or name one in env as CUDA_HOME. "
+    "A runtime on CUDA 13 or later brings its own, if its index or wheel folder has NVIDIA's cuda-toolkit wheels."
+)
+_OTHER_LIBCUDA = (
+    "The libcuda that was loaded does not match the version of the kernel driver. Take any compat or stubs folder off "
+    "LD_LIBRARY_PATH and ld.so.conf, remove a container's own driver, and after an upgrade reboot the node."
+)
+# By CUDA's own numbers.
+CUDA_ERRORS = {
+    34: _OTHER_LIBCUDA,
+    802: (
+        "A board with NVSwitches needs Fabric Manager. Install nvidia-fabricmanager in the driver's exact version and "
+        "start it, on the node if this is a container."
+    ),
+    803: _OTHER_LIBCUDA,
+    804: _OTHER_LIBCUDA,
+}
+# SGLang's own all-reduce uses peer-to-peer transfers on two GPUs, whatever NCCL is told.
+_NO_P2P = "NCCL_P2P_DISABLE: 1 in env, with disable-custom-all-reduce: true in args"
 _P2P = (
-    "Try NCCL_P2P_DISABLE: 1 in env: peer-to-peer over PCIe hangs on some hosts, above all behind an IOMMU. "
+    f"Try {_NO_P2P}: peer-to-peer over PCIe hangs on some hosts, above all behind an IOMMU. "
     "With several nodes, check that all have started and reach dist-init-addr."
 )
 _JIT_LOCK = (
@@ -21,6 +41,17 @@ _CURES = (
     (
         r"unrecognized arguments|ambiguous option|invalid choice|error: argument|error: .*(?:removed|required)",
         "Correct the flag in args: this version of SGLang does not take it as written.",
+    ),
+    *((rf"(?i:error) {number}\b", cure) for number, cure in CUDA_ERRORS.items()),
+    (
+        r"fatal error: (?:cu|nv|crt/|thrust/)\S*: No such file|cannot find -l(?:cu|nv)|Unsupported gpu architecture"
+        r"|toolkit headers are incompatible",
+        f"The CUDA toolkit is incomplete, or too old for this GPU. {TOOLKIT_CURE}",
+    ),
+    (
+        r"ninja: build stopped|Ninja build failed",
+        "A kernel could not be compiled. Check that the CUDA toolkit is the release that torch was built for, that a "
+        "C++ compiler and Python's headers are installed, and that the host had memory and disk to spare.",
     ),
     (
         r"Not enough host memory",
@@ -55,11 +86,11 @@ _CURES = (
         "Another process holds the port. Find it with `ss -ltnp`, and stop it or choose another port.",
     ),
     (
-        r"Could not find nvcc|CUDA_HOME|nvcc.*(?:not found|No such file)|No such file.*nvcc",
-        "Kernels are compiled on first use and need nvcc. Install the CUDA toolkit, or set CUDA_HOME in env.",
+        r"Could not find nvcc|CUDA_HOME|cuda_home is not None|nvcc.*(?:not found|No such file)|No such file.*nvcc",
+        f"Kernels are compiled on first use and need nvcc. {TOOLKIT_CURE}",
     ),
     (
-        r"(?i:ninja)|Python\.h|Failed to find C compiler",
+        r"(?i:ninja)|Python\.h|Failed to find C compiler|c\+\+: (?:command )?not found",
         "A kernel could not be compiled. The service needs ninja on its PATH, a C++ compiler and Python's headers.",
     ),
     (r"libnuma\.so", "Install the system package libnuma1."),
@@ -99,8 +130,8 @@ _CURES = (
     (r"is not divisible by|size mismatch", "The model does not split this way. Check tp-size and the draft model."),
     (
         r"watchdog timeout",
-        "A forward pass stalled. If it was compiling kernels, raise watchdog-timeout; with several GPUs, "
-        "try NCCL_P2P_DISABLE: 1 in env.",
+        f"A forward pass stalled. If it was compiling kernels, raise watchdog-timeout; with several GPUs, "
+        f"try {_NO_P2P}.",
     ),
     (
         r"device-side assert|illegal memory access|probability tensor contains",

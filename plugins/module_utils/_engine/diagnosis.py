@@ -43,6 +43,9 @@ _GENERIC = re.compile(
     r"hit an exception|SIGQUIT received|Received sigquit|scheduler (?:died|is dead)|warmup error|^EOFError"
     r"|(?:crashed|terminated) with exit code|Main process exited, code=(?:killed|dumped)"
 )
+_COMPILER_ERROR = re.compile(
+    r"^\S+: (?:fatal |catastrophic )?error(?: #\S+)?: |^(?:nvcc|ptxas) .*(?:fatal|error) +: |ld: cannot find"
+)
 _STOP_NOISE = ("KeyboardInterrupt", "asyncio.exceptions.CancelledError", "SystemExit")
 
 
@@ -80,6 +83,8 @@ def diagnose(lines: Iterable[str]) -> Diagnosis:
     if first := next(iter(known or real or findings), None):
         if "address already in use" in first.text.lower() and stage == "ready":
             stage = "starting the HTTP server"  # the port's holder answered the warm-up
+        if compiler := _compiler_error(first, log):
+            return Diagnosis(stage, compiler[:_ERROR_LENGTH], cure_for(f"{compiler}\nninja: build stopped"))
         return Diagnosis(stage, first.text[:_ERROR_LENGTH], cure_for(first.text + first.context))
     return Diagnosis(stage, *starved_pool(log))
 
@@ -88,6 +93,13 @@ def stall_cure(lines: Iterable[str]) -> str:
     """Advice for a start that went silent."""
     stage = _last_stage(list(_cleaned(lines)))
     return next((cure for start, cure in STALL_CURES if stage.startswith(start)), "")
+
+
+def _compiler_error(finding: _Finding, log: list[str]) -> str | None:
+    """A failed build's exception only names ninja. The cause follows it, among command lines of any length."""
+    if "ninja" not in f"{finding.text}{finding.context}".lower():
+        return None
+    return next((line.strip() for line in log[finding.number :] if _COMPILER_ERROR.search(line)), None)
 
 
 def _cleaned(lines: Iterable[str]) -> Iterator[str]:

@@ -19,7 +19,7 @@ _LOGGED_WHILE_POLLING = re.compile(r"Gated launch (still )?waiting for activatio
 
 class Gate:
     def __init__(self, host: str, port: int | None = None) -> None:
-        self.port = port or sockets.free_port(host)
+        self.port = port or sockets.spare_port(host)
         self._client = Client(url(host, self.port))
         self._reached = False
         self.polled_at: float | None = None

@@ -7,7 +7,6 @@ The exchange is JSON lines on standard input and output, which keeps keys out of
 from __future__ import annotations
 
 import argparse
-import ctypes
 import importlib
 import importlib.util
 import json
@@ -62,14 +61,6 @@ def _advice(entry: Any) -> str:
     return f"Use {successor}." if successor else getattr(entry, "note", None) or ""
 
 
-def _require_cuda() -> None:
-    """nvidia-smi can work where this cannot, as without /dev/nvidia-uvm. It takes no GPU memory."""
-    if status := ctypes.CDLL("libcuda.so.1").cuInit(0):
-        raise ValueError(
-            f"CUDA cannot be initialised (error {status}): are /dev/nvidia-uvm and the GPUs open to this user?"
-        )
-
-
 def _hashable(converter: Any) -> Any:
     return converter if converter is None or isinstance(converter, type) else "function"
 
@@ -85,9 +76,11 @@ def _judge(server_args: Any, request: dict[str, Any]) -> None:
         inside = [os.path.join(path, name) for name in os.listdir(path)] if os.path.isdir(path) else [path]
         for file in filter(os.path.isfile, inside):
             open(file, "rb").close()
-    if request["cuda"]:
-        _require_cuda()
     arguments = server_args.prepare_server_args(request["argv"])
+    if getattr(arguments, "grammar_backend", None) == "outlines" and not importlib.util.find_spec("outlines_core"):
+        raise ValueError(
+            'grammar-backend outlines needs outlines-core, which Python 3.13 lacks: set python_version: "3.12"'
+        )
     if request["resolve"]:
         # Before 0.5.23 the constructor resolves.
         getattr(arguments, "resolve_once", lambda: None)()

@@ -59,9 +59,9 @@ class Validation:
         self._described.wait()
         return Installation(**self._reply(0, f"{self._python} cannot load SGLang as the service's user"))
 
-    def submit(self, argv: Sequence[str], readable: Sequence[str], *, resolve: bool, cuda: bool) -> None:
+    def submit(self, argv: Sequence[str], readable: Sequence[str], *, resolve: bool) -> None:
         """Without `resolve`, only the flags are judged, not the model and how they fit it."""
-        request = json.dumps({"argv": argv, "readable": readable, "resolve": resolve, "cuda": cuda})
+        request = json.dumps({"argv": argv, "readable": readable, "resolve": resolve})
         # If it has died, the verdict says why.
         with suppress(BrokenPipeError), cast(IO[str], self._process.stdin) as requests:
             requests.write(request + "\n")

@@ -74,7 +74,7 @@ def converge(options: Mapping[str, Any], report: Report, *, check_mode: bool) ->
 
 def _require_free_ports(settings: Settings, status: control.Status) -> None:
     for port, host in settings.ports.items():
-        sockets.free_port(host)  # Refuses an address that is not this host's.
+        sockets.require_own_address(host)
         taken = [each for each in sockets.on_port(port) if each.listening and sockets.overlap(each.address, host)]
         if foreign := [each for each in taken if each not in sockets.held_by(status.pids(), taken)]:
             raise Refused(f"port {port} is already in use by {foreign[0].holder()}")

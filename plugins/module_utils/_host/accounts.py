@@ -33,9 +33,13 @@ def ensure(name: str, home: Path) -> None:
         run(["useradd", *options, "--home-dir", str(home), "--comment", _OUR_MARK, name])
 
 
+def is_ours(account: pwd.struct_passwd) -> bool:
+    return account.pw_gecos == _OUR_MARK
+
+
 def remove_if_ours(name: str) -> None:
     account = find(name)
-    if account and account.pw_gecos == _OUR_MARK:
+    if account and is_ours(account):
         run(["userdel", name])
 
 

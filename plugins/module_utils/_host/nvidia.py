@@ -8,6 +8,7 @@ import time
 from collections.abc import Collection
 from dataclasses import dataclass
 from functools import cache
+from subprocess import CompletedProcess
 
 from .._commands import run
 
@@ -24,22 +25,39 @@ class Gpu:
     free: int
 
 
-@cache
 def gpus() -> list[Gpu]:
     """Asked once, since nvidia-smi can take a second. For memory as it is now, see `free_memory`."""
+    return _first_answer()[0]
+
+
+def trouble() -> str:
+    """What nvidia-smi said instead of listing GPUs. A host without the program has no GPU, and no trouble."""
+    return _first_answer()[1]
+
+
+@cache
+def _first_answer() -> tuple[list[Gpu], str]:
     return _query()
 
 
-def _query() -> list[Gpu]:
+def _query() -> tuple[list[Gpu], str]:
     if not shutil.which("nvidia-smi"):
-        return []
-    query = [
-        "nvidia-smi",
-        "--query-gpu=index,uuid,pci.bus_id,memory.total,memory.free",
-        "--format=csv,noheader,nounits",
-    ]
-    rows = [line.split(", ") for line in run(query, check=False, timeout=60).stdout.splitlines()]
-    return [Gpu(row[0], row[1], row[2], _bytes(row[3]), _bytes(row[4])) for row in rows if len(row) == 5]
+        return [], ""
+    done = _ask("index,uuid,pci.bus_id,memory.total,memory.free")
+    rows = [line.split(", ") for line in done.stdout.splitlines()]
+    found = [Gpu(row[0], row[1], row[2], _bytes(row[3]), _bytes(row[4])) for row in rows if len(row) == 5]
+    said = " ".join(f"{done.stdout} {done.stderr}".split()) or f"it exited with status {done.returncode}"
+    return found, "" if found else said
+
+
+def _ask(fields: str) -> CompletedProcess[str]:
+    return run(["nvidia-smi", f"--query-gpu={fields}", "--format=csv,noheader,nounits"], check=False, timeout=60)
+
+
+def exclusive(indices: Collection[str]) -> list[str]:
+    """Those whose compute mode admits one process at a time."""
+    rows = [line.partition(", ") for line in _ask("index,compute_mode").stdout.splitlines()] if indices else []
+    return [index for index, _comma, mode in rows if index in indices and mode.startswith("Exclusive")]
 
 
 def has_nvlink(index: str) -> bool:
@@ -47,7 +65,7 @@ def has_nvlink(index: str) -> bool:
 
 
 def free_memory(indices: Collection[str]) -> dict[str, int]:
-    return {gpu.index: gpu.free for gpu in _query() if gpu.index in indices} if indices else {}
+    return {gpu.index: gpu.free for gpu in _query()[0] if gpu.index in indices} if indices else {}
 
 
 def wait_for_release(indices: Collection[str]) -> None:

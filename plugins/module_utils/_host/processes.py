@@ -12,7 +12,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-_COMPILERS = {"cc1", "cc1plus", "cicc", "ptxas", "nvcc", "ld", "cudafe++", "fatbinary", "clang", "clang++"}
+# Triton has an assembler for each family of GPUs, such as ptxas-blackwell.
+_COMPILER = re.compile(r"cc1|cc1plus|cicc|ptxas.*|tileiras|nvcc|nvlink|ld|cudafe\+\+|fatbinary|clang(\+\+)?")
 _PAGE = os.sysconf("SC_PAGE_SIZE")
 _NOTABLE_BYTES = 16 << 20
 
@@ -66,7 +67,7 @@ def work_of(pids: Iterable[int]) -> Work:
             io = dict(line.split(": ") for line in _proc(pid, "io").splitlines())
             read += int(io.get("rchar", 0)) + int(io.get("read_bytes", 0))
             resident += int(fields[21]) * _PAGE
-            compiling += int(fields[11]) if name in _COMPILERS else 0
+            compiling += int(fields[11]) if _COMPILER.fullmatch(name) else 0
     return Work(read, resident, compiling)
 
 

@@ -4,16 +4,20 @@
 from __future__ import annotations
 
 import ipaddress
+import random
 import socket
 import struct
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from .._errors import Refused
+from .._errors import Failure, Refused
 from . import processes
 
 _LISTEN = "0A"
+# Below the ports of SGLang and its gateway.
+_SPARE_PORTS = range(21000, 26000)
 
 
 @dataclass(frozen=True)
@@ -49,11 +53,25 @@ def overlap(first: str, second: str) -> bool:
     return first == second or any(ipaddress.ip_address(address).is_unspecified for address in (first, second))
 
 
-def free_port(address: str) -> int:
-    """A port that is free now. Refuses an address that is not this host's."""
+def require_own_address(address: str) -> None:
     try:
-        with socket.socket(socket.AF_INET6 if ":" in address else socket.AF_INET) as probe:
-            probe.bind((address, 0))
-            return int(probe.getsockname()[1])
+        _bind(address, 0)
     except OSError as error:
         raise Refused(f"cannot listen on {address}: {error.strerror}. Use an address of this host") from error
+
+
+def spare_port(address: str) -> int:
+    """A free port that the kernel will not hand out by itself, so that it is still free when it is needed."""
+    first, last = map(int, Path("/proc/sys/net/ipv4/ip_local_port_range").read_text(encoding="ascii").split())
+    ports = [port for port in _SPARE_PORTS if not first <= port <= last] or list(_SPARE_PORTS)
+    random.shuffle(ports)
+    for port in ports:
+        with suppress(OSError):
+            _bind(address, port)
+            return port
+    raise Failure(f"no port from {_SPARE_PORTS[0]} to {_SPARE_PORTS[-1]} is free on {address}")
+
+
+def _bind(address: str, port: int) -> None:
+    with socket.socket(socket.AF_INET6 if ":" in address else socket.AF_INET) as probe:
+        probe.bind((address, port))

@@ -49,6 +49,11 @@ def compose(change: Change, installation: Installation, report: Report) -> Revis
     if p2p := fitness.p2p_default(revision, live):
         revision.base_env |= p2p
         report.say(f"{fitness.P2P_OFF}=1, since its PCIe GPUs are behind a translating IOMMU; set it in env to choose")
+        mentioned = {engine_flags.full_name(name, grammar) for name in service.args}
+        if fitness.OWN_P2P_OFF in grammar.keys() - mentioned:
+            revision.flags[fitness.OWN_P2P_OFF] = []
+            revision.command.append(f"--{fitness.OWN_P2P_OFF}")
+            report.say(f"--{fitness.OWN_P2P_OFF} for the same reason; set it in args to choose")
     recipe = recipe_of(service, live)
     return replace(revision, chosen=chosen, requested_version=recipe.version if recipe else None)
 

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from .. import _paths
 from .._digest import digest
+from .._runtime import toolkit
 from .._systemd import syntax
 from .service import Service
 from .slots import GATE_VARIABLE
@@ -30,9 +31,11 @@ def cache(service: Service, python: str) -> Path:
 
 
 def environment(service: Service, python: str, folder: Path) -> dict[str, str]:
+    cuda = toolkit.environment(python, service.env)
     env = {
+        **cuda,
         # The JIT finds ninja beside the interpreter.
-        "PATH": f"{os.path.dirname(python)}:/usr/local/cuda/bin:{_paths.SYSTEM_PATH}",
+        "PATH": f"{os.path.dirname(python)}:{cuda.get('CUDA_HOME', '/usr/local/cuda')}/bin:{_paths.SYSTEM_PATH}",
         "PYTHONUNBUFFERED": "1",
         "SGLANG_CACHE_DIR": f"{folder}/kernels",
         "SGLANG_JIT_CACHE_DIR": f"{folder}/kernels/jit",
@@ -88,6 +91,9 @@ def directives(service: Service, folder: Path, groups: list[str], *, hide_logged
         "LimitMEMLOCK": "infinity",
         "TasksMax": "infinity",
     }
+    if not service.user:
+        # SGLang leaves shared memory behind. Another user's may belong to anything.
+        own["RemoveIPC"] = "yes"
     if service.numa_node is not None:
         own |= {"NUMAPolicy": "bind", "NUMAMask": str(service.numa_node), "CPUAffinity": "numa"}
     ours = [[section, *entry] for section, entries in (("Unit", unit), ("Service", own)) for entry in entries.items()]

@@ -12,9 +12,9 @@ from .._host import accounts, packages
 from .._jobs.report import Report
 from .._models import download
 from .._models.names import is_hub_id
-from .._runtime import build
+from .._runtime import build, toolkit
 from .._values import is_loopback
-from . import defaults
+from . import defaults, readiness
 from .compare import Change, python_of, recipe_of
 from .service import Service
 
@@ -24,7 +24,7 @@ def fetch(change: Change, report: Report) -> bool:
     service, python = change.service, python_of(change.service, change.live)
     report.enter(service.name, "fetch", "runtime and model")
     recipe = recipe_of(service, change.live)
-    built = bool(recipe and build.ensure(recipe, report))
+    built = bool(recipe and any([build.ensure(recipe, report), toolkit.ensure(recipe, report)]))
     if not service.user:
         accounts.ensure(defaults.user(service), defaults.home(service))
         accounts.own_folder(defaults.home(service), defaults.user(service))
@@ -34,6 +34,11 @@ def fetch(change: Change, report: Report) -> bool:
         with suppress(Failure):
             packages.ensure(["nftables"], report)
     missing = [model for model in hub_models(service) if snapshot(change, *model) is None]
+    if missing:
+        # Validation would find the same, but only after hundreds of gigabytes.
+        unit_env = {**defaults.environment(service, python, defaults.cache(service, python)), **service.env}
+        as_service = accounts.acting_as(defaults.user(service), unit_env, accounts.gpu_groups())
+        readiness.require_cuda(change, python, report, cwd="/", **as_service)
     for model, revision in missing:
         env = {**os.environ, **service.env}
         # Root runs no interpreter that someone else could have changed.

@@ -4,30 +4,26 @@
 from __future__ import annotations
 
 import shutil
-from pathlib import Path
 
 from .._errors import Refused
 from .._gpu.iommu import behind_translated_iommu
-from .._gpu.nvidia import driver_mismatch
 from .._host import memory, nvidia
 from .._models import fit, review
 from .revision import Revision
 
 P2P_OFF = "NCCL_P2P_DISABLE"
+# SGLang's own all-reduce does not read that variable.
+OWN_P2P_OFF = "disable-custom-all-reduce"
 # Without P2P, NCCL passes all its traffic through /dev/shm. Docker's 64 MiB are known not to do.
 _SHM_NEEDED, _SHM_AMPLE = 128 << 20, 2 * memory.GIB
 
 
 def warnings(revision: Revision) -> list[str]:
-    if revision.flags.get("device") != ["cpu"] and (mismatch := driver_mismatch()):
-        raise Refused(mismatch)
     gpus = [gpu for gpu in nvidia.gpus() if gpu.index in revision.gpus]
     hardware = fit.Hardware([gpu.total for gpu in gpus if gpu.total], memory.limit(), memory.available())
     found = review.review(revision.flags, hardware)
     if len(gpus) > 1:
         found += shared_memory(shutil.disk_usage("/dev/shm").total, shutil.disk_usage("/dev/shm").free)
-    if gpus and revision.software:
-        found += missing_tools({**revision.base_env, **revision.env}, Path(revision.software[0]).parent)
     return found
 
 
@@ -35,20 +31,6 @@ def shared_memory(total: int, free: int) -> list[str]:
     if total < _SHM_NEEDED:
         raise Refused(f"/dev/shm holds {total >> 20} MiB, too little for NCCL between several GPUs: give it some GB")
     return [f"/dev/shm has only {free >> 20} MiB free, and NCCL may fail there"] if free < _SHM_AMPLE else []
-
-
-def missing_tools(env: dict[str, str], packages: Path) -> list[str]:
-    """Kernels are compiled on first use, which can be long after the start."""
-    toolkits = [
-        env.get("CUDA_HOME", ""),
-        env.get("CUDA_PATH", ""),
-        "/usr/local/cuda",
-        *map(str, packages.glob("nvidia/cu*")),
-    ]
-    path = env.get("PATH", "")
-    places = {"ninja": path, "nvcc": ":".join([path, *(f"{folder}/bin" for folder in toolkits if folder)])}
-    missing = [tool for tool, where in places.items() if not shutil.which(tool, path=where)]
-    return [f"{tool} is not on the unit's PATH, and SGLang needs it to compile kernels" for tool in missing]
 
 
 def p2p_default(revision: Revision, live: Revision | None) -> dict[str, str]:

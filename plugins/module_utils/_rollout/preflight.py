@@ -11,7 +11,7 @@ from .._errors import Failure, Refused, about
 from .._host import sockets
 from .._jobs.report import Report
 from .._systemd import control
-from . import fetch
+from . import fetch, readiness
 from .clashes import Claim, refuse_clashes
 from .compare import Change
 from .deployment import Deployment, is_serving
@@ -30,6 +30,7 @@ def before_fetching(changes: Sequence[Change], deployed: Mapping[str, Deployment
             with about(change.name):
                 _require_free_port(wanted_claim(change), leaving_pids)
                 _require_our_unit(change)
+                readiness.require_working_driver(change)
                 if change.action != "rollback":
                     fetch.require_local_parts(change.service)
 
@@ -92,7 +93,7 @@ def _claim(name: str, revision: Revision, shares_gpus: bool) -> Claim:
 
 
 def _require_free_port(claim: Claim, leaving_pids: Sequence[int]) -> None:
-    sockets.free_port(claim.host)
+    sockets.require_own_address(claim.host)
     listeners = [
         each for each in sockets.on_port(claim.port) if each.listening and sockets.overlap(each.address, claim.host)
     ]

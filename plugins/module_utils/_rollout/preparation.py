@@ -17,9 +17,10 @@ from .._engine.validation import Installation, Validation
 from .._errors import Refused, about
 from .._host import accounts
 from .._jobs.report import Report
+from .._runtime import toolkit
 from .._systemd import control
-from . import compose, defaults, fitness, settings
-from .compare import Change, python_of, reasons_for
+from . import compose, defaults, fitness, readiness, settings
+from .compare import Change, python_of, reasons_for, recipe_of
 from .revision import Revision
 from .slots import Slot
 from .store import FORMAT
@@ -69,7 +70,7 @@ class Preparation:
         revision = Revision(**note["revision"])
         if stale or note["of"] != self._subject or revision.altered_paths() or not os.path.exists(revision.python):
             return False
-        # For its refusals: the driver or the model may have changed meanwhile. Its warnings have been given.
+        # For its refusals: the GPUs or the model may have changed meanwhile. Its warnings have been given.
         fitness.warnings(revision)
         change = self._change
         change.meaning = settings.interpret(change.service, revision.python, revision.grammar, revision.chosen)
@@ -81,7 +82,8 @@ class Preparation:
     def _validate(self) -> None:
         change, service = self._change, self._change.service
         python = python_of(service, change.live)
-        if self._check_mode and not os.path.exists(python):
+        recipe = recipe_of(service, change.live)
+        if self._check_mode and (not os.path.exists(python) or (recipe and toolkit.is_due(recipe))):
             change.validated = "not validated: the runtime is not built yet"
             return
         self._report.enter(change.name, "validate", "asking SGLang's own parser")
@@ -121,8 +123,10 @@ class Preparation:
             env = {**env, **moved, "PYTHONDONTWRITEBYTECODE": "1", "XDG_CACHE_HOME": folder, "TMPDIR": folder}
         chosen_folder = [value for _section, key, value in self._change.service.directives if key == "WorkingDirectory"]
         cwd = next(filter(os.path.isdir, reversed(chosen_folder)), folder)
-        self._validation = Validation(python, cwd=cwd, **accounts.acting_as(user, env, accounts.gpu_groups()))
+        identity = {"cwd": cwd, **accounts.acting_as(user, env, accounts.gpu_groups())}
+        self._validation = Validation(python, **identity)
         self._cleanup.callback(self._validation.close)
+        readiness.require_cuda(self._change, python, self._report, **identity)
         return self._validation
 
     def _submit(self, validation: Validation, revision: Revision) -> None:
@@ -133,12 +137,7 @@ class Preparation:
         argv = engine_flags.argv({**revision.flags, **self._change.keys}, revision.grammar)
         for warning in fitness.warnings(revision):
             self._report.warn(f"{self._change.name}: {warning}")
-        cuda = (
-            revision.flags.get("device", ["cuda"]) == ["cuda"]
-            and os.path.exists("/proc/driver/nvidia/version")
-            and bool(revision.gpus)
-        )
-        validation.submit(argv, local, resolve=self._thorough, cuda=cuda)
+        validation.submit(argv, local, resolve=self._thorough)
         slot = Slot(self._change.name, "a", self._change.store.adopted)
         control.verify(slot.unit, slot.text(revision))
 

@@ -3,7 +3,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from .._engine import gate_flag
 from .._engine.flags import Flags, Grammar, number
@@ -12,8 +12,8 @@ from .._host.memory import GIB
 # Each would make the new server claim a port or a peer that the old one holds, or run several gates on one port.
 _EXCLUSIVE = ("nccl-port", "dist-init-addr", "enable-dp-attention", "grpc-port", "use-ray", "weight-cache-mode")
 _SINGLE = ("nnodes", "dp-size", "attn-dp-size")
-# Four times what a standby took: 612 MiB alone on a GPU, and NCCL buffers with several.
-_HEADROOM_ALONE, _HEADROOM_SHARED = 5 * GIB // 2, 5 * GIB
+# Four times what a standby takes: 612 MiB alone on a GPU, about 1 GiB with others over PCIe, and 2.5 over NVLink.
+_HEADROOM_ALONE, _HEADROOM_SHARED, _HEADROOM_NVLINK = 5 * GIB // 2, 5 * GIB, 10 * GIB
 _LARGEST_SHARE = 0.25
 
 
@@ -22,7 +22,9 @@ def host_memory(ranks: int) -> int:
     return (max(1, ranks) + 2) * GIB
 
 
-def obstacle(flags: Flags, grammar: Grammar, gpu_free: Mapping[str, int], host_free: int) -> str | None:
+def obstacle(
+    flags: Flags, grammar: Grammar, gpu_free: Mapping[str, int], host_free: int, *, nvlink: bool = False
+) -> str | None:
     if gate_flag.FLAG not in grammar:
         return "this SGLang has no launch gate"
     clashing = [name for name in _EXCLUSIVE if name in flags] + [name for name in _SINGLE if number(flags, name, 1) > 1]
@@ -30,12 +32,23 @@ def obstacle(flags: Flags, grammar: Grammar, gpu_free: Mapping[str, int], host_f
         clashing.append("disaggregation-mode")
     if clashing:
         return f"two servers with --{clashing[0]} cannot overlap"
-    needed = _HEADROOM_SHARED if len(gpu_free) > 1 else _HEADROOM_ALONE
+    needed = _HEADROOM_ALONE
+    if len(gpu_free) > 1:
+        needed = _HEADROOM_NVLINK if nvlink else _HEADROOM_SHARED
     for index, free in gpu_free.items():
         if free < needed:
             return f"GPU {index} has {free / GIB:.1f} GiB free, and a standby wants {needed / GIB:.1f}"
     if host_free < host_memory(len(gpu_free)):
         return f"only {host_free / GIB:.1f} GiB of memory are free"
+    return None
+
+
+def unshareable(gpus: Sequence[str], exclusive: Sequence[str]) -> str | None:
+    """Why a second process cannot, or cannot safely, be put on these GPUs."""
+    if exclusive:
+        return f"GPU {exclusive[0]} is in exclusive-process compute mode"
+    if any(gpu.startswith("MIG-") for gpu in gpus):
+        return "the free memory of a MIG device cannot be watched"
     return None
 
 

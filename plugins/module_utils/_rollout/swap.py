@@ -7,12 +7,14 @@ import time
 from collections.abc import Callable, Sequence
 
 from .._commands import run
+from .._engine import leftovers
 from .._errors import Failure
-from .._host import memory, nvidia
+from .._host import accounts, memory, nvidia
 from .._jobs.report import Report
 from .._systemd import control
 from . import defaults, drain, standby, warming
 from .drain import Drain, Outgoing
+from .revision import Revision
 from .start import Incoming, wait_until
 
 _JOURNAL_LAG_SECONDS = 0.3
@@ -96,6 +98,10 @@ class Swap:
     def close(self) -> None:
         for server in self.incoming:
             server.close()
+        # RemoveIPC does not act while a standby runs as the same user.
+        for old in self.outgoing:
+            if (account := accounts.find(old.revision.user)) and accounts.is_ours(account):
+                leftovers.remove_segments(account.pw_uid)
 
     def _standbys(self) -> list[Incoming]:
         return [server for server in self.incoming if server.gate]
@@ -105,11 +111,9 @@ class Swap:
 
     def _hold(self, server: Incoming, *, overlap: bool) -> None:
         if overlap:
-            revision = server.revision
-            free = {gpu: self._free_before[gpu] for gpu in revision.gpus if gpu in self._free_before}
             reason = None if server.policy.standby else "standby is switched off"
             reason = self.plain.get(server.slot.name, reason)
-            reason = reason or standby.obstacle(revision.flags, revision.grammar, free, memory.available())
+            reason = reason or self._obstacle(server.revision)
             if not reason:
                 try:
                     server.hold(gated=True)
@@ -118,6 +122,13 @@ class Swap:
                     reason = f"its gate cannot be shielded from the network ({failure})"
             self._go_plain(server, reason)
         server.hold(gated=False)
+
+    def _obstacle(self, revision: Revision) -> str | None:
+        free = {gpu: self._free_before[gpu] for gpu in revision.gpus if gpu in self._free_before}
+        nvlink = len(free) > 1 and nvidia.has_nvlink(next(iter(free)))
+        return standby.unshareable(revision.gpus, nvidia.exclusive(free)) or standby.obstacle(
+            revision.flags, revision.grammar, free, memory.available(), nvlink=nvlink
+        )
 
     def _go_plain(self, server: Incoming, reason: str) -> None:
         self.plain[server.slot.name] = reason

@@ -4,21 +4,18 @@
 from __future__ import annotations
 
 import os
-import shutil
-import sys
-from collections.abc import Sequence
 
 from .. import _files, _paths
-from .._commands import run
-from .._errors import Refused
+from .._errors import Failure, Refused
 from .._host import packages
 from .._jobs.report import Report
-from .._jobs.watch import run_with_progress
 from .recipe import MANIFESTS, Recipe
+from .resolution import install_requirements
+from .uv import Uv
 
 _FORMAT = 1
-_OWN_UV = _paths.SOFTWARE / "uv"
-DOWNLOADS = _paths.SOFTWARE / "downloads"
+# What SGLang has wheels for. Ubuntu 22.04 offers a release candidate of 3.11.0, which torch cannot use.
+_PYTHONS = ">=3.11.1,<3.14"
 
 
 def ensure(recipe: Recipe, report: Report) -> bool:
@@ -31,27 +28,17 @@ def ensure(recipe: Recipe, report: Report) -> bool:
 
 
 def _build(recipe: Recipe, report: Report) -> bool:
-    if recipe.wheelhouse and not os.path.isdir(recipe.wheelhouse):
-        raise Refused(f"the wheel folder {recipe.wheelhouse} does not exist on this host")
     packages.ensure([*recipe.system_packages, *(["git"] if recipe.git else [])], report)
     report.say(f"building the runtime {recipe.name}")
-    uv = _uv(recipe)
-    env = _uv_environment(recipe)
+    uv = Uv(recipe, report)
     # After an upgrade of the host's Python, a server may still run on the packages built for the old one.
     leftovers = [] if any(recipe.folder.glob(MANIFESTS)) else [recipe.folder]
     for folder in leftovers:
         _files.remove(folder)
     try:
-        run(
-            [uv, "venv", "--no-project", "--allow-existing", "--python", ">=3.11", str(recipe.folder)], env=env, cwd="/"
-        )
-        # Bytecode now, since the service's user cannot write it later.
-        options = ["--python", recipe.python, "--compile-bytecode", *(["--no-deps"] if recipe.no_deps else [])]
-        # Or uv's cache would stand in for a wheel that was rebuilt under the same name.
-        options += ["--refresh"] if recipe.wheelhouse else []
-        install = [uv, "pip", "install", *options, *_wheelhouse_options(recipe), "--requirement", "-"]
-        run_with_progress(install, report, "installing packages", "\n".join(recipe.requirements), env=env, cwd="/")
-        installed = run([uv, "pip", "freeze", "--python", recipe.python], env=env, cwd="/").stdout.splitlines()
+        _make_environment(uv, recipe)
+        install_requirements(uv, recipe, report)
+        installed = uv.run("pip", "freeze", "--python", recipe.python).splitlines()
         os.sync()
         _files.write_record(recipe.manifest, _FORMAT, {"installed": installed})
     except BaseException:
@@ -61,32 +48,12 @@ def _build(recipe: Recipe, report: Report) -> bool:
     return True
 
 
-def _uv(recipe: Recipe) -> str:
-    if found := shutil.which("uv") or shutil.which("uv", path=_OWN_UV / "bin"):
-        return found
-    run([sys.executable, "-m", "venv", "--clear", str(_OWN_UV)])
-    indexes = {"PIP_INDEX_URL": recipe.index_url, "PIP_EXTRA_INDEX_URL": " ".join(recipe.extra_index_urls)}
-    install = [str(_OWN_UV / "bin/pip"), "install", "--no-cache-dir", *_wheelhouse_options(recipe), "uv"]
-    run(install, env={**os.environ, **{name: value for name, value in indexes.items() if value}})
-    return str(_OWN_UV / "bin/uv")
-
-
-def _wheelhouse_options(recipe: Recipe) -> Sequence[str]:
-    return ["--no-index", "--find-links", recipe.wheelhouse] if recipe.wheelhouse else []
-
-
-def _uv_environment(recipe: Recipe) -> dict[str, str]:
-    settings = {
-        # Index URLs may hold credentials, so they stay off the command line.
-        "UV_DEFAULT_INDEX": recipe.index_url,
-        "UV_INDEX": " ".join(recipe.extra_index_urls),
-        # On the runtimes' file system, so that they share their files by hard links.
-        "UV_CACHE_DIR": str(DOWNLOADS),
-        # An interpreter under /root would be out of the service's reach.
-        "UV_PYTHON_INSTALL_DIR": str(_paths.SOFTWARE / "python"),
-        "UV_PYTHON_PREFERENCE": "system",
-        "UV_PYTHON_DOWNLOADS": "never" if recipe.wheelhouse else "automatic",
-        "PATH": _paths.SYSTEM_PATH,
-    }
-    inherited = {name: value for name, value in os.environ.items() if name not in ("VIRTUAL_ENV", "CONDA_PREFIX")}
-    return {**inherited, **{name: value for name, value in settings.items() if value}}
+def _make_environment(uv: Uv, recipe: Recipe) -> None:
+    python = recipe.python_version or _PYTHONS
+    try:
+        uv.run("venv", "--no-project", "--allow-existing", "--python", python, str(recipe.folder))
+    except Failure as failure:
+        raise Refused(
+            f"no environment with Python {python} could be made. If the host has none and cannot download one, install "
+            f"one with its headers in /usr/local/bin, or set UV_PYTHON_INSTALL_MIRROR in the environment. {failure}"
+        ) from failure

@@ -8,7 +8,7 @@ from typing import Any
 
 from .._errors import Refused
 from .._jobs.report import Report
-from . import build, prune
+from . import build, prune, toolkit
 from .recipe import DEFAULT_VERSION, Recipe, parse_version
 
 
@@ -21,11 +21,13 @@ def provide(
         if spare and recipe.folder not in prune.unused(in_use()):
             raise Refused(f"the runtime {recipe.name} is needed by a server, or for a rollback")
     else:
-        missing, spare = not recipe.built(), prune.unused([*in_use(), recipe.python]) if request["prune"] else []
+        missing = not recipe.built() or toolkit.is_due(recipe)
+        spare = prune.unused([*in_use(), recipe.python]) if request["prune"] else []
     if not check_mode:
         report.enter(recipe.name, "fetch", f"making it {request['state']}")
         if request["state"] == "present":
             build.ensure(recipe, report)
+            toolkit.ensure(recipe, report)
             prune.reserve(recipe)
         prune.remove(spare)
     removed = [folder.name for folder in spare]

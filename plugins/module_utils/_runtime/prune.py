@@ -8,8 +8,8 @@ from pathlib import Path
 
 from .. import _files
 from .._host import processes
-from .build import DOWNLOADS
 from .recipe import MANIFESTS, RUNTIMES, Recipe
+from .uv import DOWNLOADS
 
 # Names the runtime last built ahead of its rollout.
 _RESERVED = RUNTIMES / ".reserved"

@@ -22,7 +22,10 @@ _SYSTEM_PACKAGES = ["g++", "python3-dev", "python3-venv", "libnuma1", "numactl",
 
 OPTIONS: dict[str, dict[str, Any]] = {
     "packages": {"type": "list", "elements": "str"},
+    "overrides": {"type": "list", "elements": "str"},
+    "excludes": {"type": "list", "elements": "str"},
     "no_deps": {"type": "bool"},
+    "python_version": {"type": "raw"},
     "index_url": {"type": "str"},
     "extra_index_urls": {"type": "list", "elements": "str"},
     "wheelhouse": {"type": "path"},
@@ -37,7 +40,10 @@ OPTIONS: dict[str, dict[str, Any]] = {
 class Recipe:
     version: str
     packages: list[str] = field(default_factory=list)
+    overrides: list[str] = field(default_factory=list)
+    excludes: list[str] = field(default_factory=list)
     no_deps: bool = False
+    python_version: str = ""
     index_url: str = ""
     extra_index_urls: list[str] = field(default_factory=list)
     wheelhouse: str = ""
@@ -49,10 +55,17 @@ class Recipe:
     def __post_init__(self) -> None:
         if self.git and not _values.text(self.git_revision, "git_revision"):
             raise Refused("a runtime from git needs git_revision, best a commit")
-        if any(map(has_url_credentials, [self.git, *filter(lambda package: "git+" in package, self.packages)])):
+        from_git = [package for package in (*self.packages, *self.overrides) if "git+" in package]
+        if any(map(has_url_credentials, [self.git, *from_git])):
             raise Refused("a git URL with credentials would show in the process list: use an ssh key or ~/.netrc")
-        if any(package.lstrip().startswith("-") or "\n" in package for package in self.packages):
-            raise Refused("each of a runtime's packages must be one requirement, such as flashinfer-cubin==0.7.7")
+        if any(package.lstrip().startswith("-") or "\n" in package for package in (*self.packages, *self.overrides)):
+            raise Refused(
+                "each of a runtime's packages and overrides must be one requirement, such as flashinfer-cubin==0.7.7"
+            )
+        if not all(re.fullmatch(r"\w[\w.-]*", name.strip()) for name in self.excludes):
+            raise Refused("each of a runtime's excludes must be a package's name, without a version")
+        if not isinstance(self.python_version, str) or not re.fullmatch(r"(3\.\d+(\.\d+)?)?", self.python_version):
+            raise Refused(f'python_version must be in quotes, like "3.12", not {self.python_version!r}')
 
     @classmethod
     def of(cls, version: str, options: Mapping[str, Any]) -> Recipe:
@@ -67,7 +80,14 @@ class Recipe:
     @property
     def name(self) -> str:
         """Leaves out where packages come from: another mirror is no reason to restart a server."""
-        return f"{'git' if self.git else self.version}-{digest([self.requirements, self.no_deps])}"
+        choices = {
+            "overrides": sorted({override.strip() for override in self.overrides}),
+            "excludes": sorted(set(map(package_name, self.excludes))),
+            "python": self.python_version,
+        }
+        # Only the choices that were made count, so that a new option renames no runtime.
+        made = [[option, value] for option, value in choices.items() if value]
+        return f"{'git' if self.git else self.version}-{digest([self.requirements, self.no_deps, *made])}"
 
     @property
     def folder(self) -> Path:
@@ -84,6 +104,10 @@ class Recipe:
 
     def built(self) -> bool:
         return self.manifest.exists()
+
+
+def package_name(requirement: str) -> str:
+    return re.sub(r"[-_.]+", "-", re.split(r"[^\w.-]", requirement.strip())[0]).lower()
 
 
 def parse_version(value: object) -> str:

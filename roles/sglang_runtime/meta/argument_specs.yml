@@ -8,6 +8,9 @@ argument_specs:
       sglang_runtime_state: {description: Whether it should exist., type: str, choices: [present, absent]}
       sglang_runtime_prune: {description: Set to false to keep runtimes that nothing needs., type: bool}
       sglang_runtime_packages: {description: Further requirements., type: list, elements: str}
+      sglang_runtime_overrides: {description: Requirements that replace SGLang's own pins., type: list, elements: str}
+      sglang_runtime_excludes: {description: Names of dependencies to leave out., type: list, elements: str}
+      sglang_runtime_python_version: {description: The Python to use; in quotes., type: raw}
       sglang_runtime_no_deps: {description: Install only SGLang and the packages named., type: bool}
       sglang_runtime_index_url: {description: The package index., type: str}
       sglang_runtime_extra_index_urls: {description: Indexes that are asked first., type: list, elements: str}

@@ -5,6 +5,6 @@
   tasks:
     - name: Boot a fresh container
       ansible.builtin.command:
-        argv: ["{{ playbook_dir }}/../lab", create, "{{ inventory_hostname }}", "--debian={{ lab_debian | default(12) }}"]
+        argv: ["{{ playbook_dir }}/../lab", create, "{{ inventory_hostname }}", "--system={{ lab_system | default('debian12') }}"]
       delegate_to: localhost
       changed_when: true

@@ -133,3 +133,33 @@ def test_stage_of(line, stage):
 )
 def test_stall_cure(last, cure):
     assert cure in stall_cure([AT + last])
+
+
+@pytest.mark.parametrize(
+    ("line", "cure"),
+    [
+        ("/cache/op.cu:3:10: fatal error: curand.h: No such file or directory", "toolkit is incomplete"),
+        ("nvcc fatal   : Unsupported gpu architecture 'compute_120a'", "too old for this GPU"),
+        ("/usr/bin/ld: cannot find -lcuda: No such file or directory", "toolkit is incomplete"),
+        ('/cache/op.cu(12): error: identifier "half4" is undefined', "release that torch was built for"),
+    ],
+)
+def test_a_failed_build_is_told_by_the_compilers_own_line(line, cure):
+    output = (
+        f"Ninja build failed. Ninja output:\n[1/3] nvcc {'-I/long/path ' * 200}\nFAILED: op.o\n{line}\nninja: stopped"
+    )
+    chain = ["CalledProcessError: Command '['ninja', '-v']' returned 1.", f"RuntimeError: {output}"]
+    found = diagnose(crash(*chain, f"Exception: Capture cuda graph failed: {output}"))
+    assert found.error == line
+    assert cure in found.cure
+
+
+@pytest.mark.parametrize(
+    ("error", "cure"),
+    [
+        ("RuntimeError: Unexpected error from cudaGetDeviceCount(). Error 802: system not yet initialized", "Fabric"),
+        ("RuntimeError: NCCL error: unhandled system error", "disable-custom-all-reduce"),
+    ],
+)
+def test_cures_for_the_fabric_and_for_peer_to_peer(error, cure):
+    assert cure in diagnose(crash(error)).cure

@@ -95,12 +95,16 @@ def test_a_tiny_dev_shm_is_refused_and_a_full_one_pointed_out():
     assert fitness.shared_memory(8 * GIB, 8 * GIB) == []
 
 
-def test_compilers_are_looked_for_on_the_units_path(tmp_path):
-    assert "ninja" in fitness.missing_tools({"PATH": str(tmp_path)}, tmp_path)[0]
-    for tool in (tmp_path / "ninja", tmp_path / "nvidia/cu13/bin/nvcc"):
-        tool.parent.mkdir(parents=True, exist_ok=True)
-        tool.touch(0o755)
-    assert fitness.missing_tools({"PATH": str(tmp_path)}, tmp_path) == []
+def test_ranks_on_nvlink_need_more_room_for_a_standby():
+    free = dict.fromkeys("01234567", 8 * GIB)
+    assert standby.obstacle({}, GATED, free, 99 * GIB) is None
+    assert "wants 10.0" in standby.obstacle({}, GATED, free, 99 * GIB, nvlink=True)
+
+
+def test_gpus_that_take_no_second_process_get_no_standby():
+    assert standby.unshareable(["0", "1"], []) is None
+    assert "GPU 1 is in exclusive-process" in standby.unshareable(["0", "1"], ["1"])
+    assert "MIG" in standby.unshareable(["MIG-1234"], [])
 
 
 @pytest.mark.parametrize(

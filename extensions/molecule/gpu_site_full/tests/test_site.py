@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-3.0-or-later
-"""One node's life after `site`, in order: serving, a wrong card, a reboot, a restart, and the undoing."""
+"""One node's life after `site`, in order: serving, a wrong card, a reboot, changes, and the undoing."""
 
 from __future__ import annotations
 
@@ -60,6 +60,18 @@ def test_it_has_the_nodes_libraries_and_its_numa_node(node):
     assert inside(node, "cat /proc/1/uid_map").split() == ["0", "100000", "65536"]
 
 
+def test_the_template_was_downloaded_and_models_stay_off_the_root_disk(node):
+    assert node.shell("ls /var/lib/vz/template/cache").startswith("debian-13-standard")
+    mounts = inside(node, "cat /proc/1/mountinfo")
+    assert " /var/lib/gpufleet/models rw," in mounts
+    assert " /store ro," in mounts
+
+
+def test_two_gpus_behind_the_iommu_use_no_peer_to_peer_transfer(node):
+    process = inside(node, "cd /proc/$(systemctl show --value -p MainPID sglang-api); cat cmdline environ").split("\0")
+    assert {"--disable-custom-all-reduce", "NCCL_P2P_DISABLE=1"} <= set(process)
+
+
 def test_the_container_does_not_start_once_its_node_leads_to_another_card(node):
     node.shell("pct shutdown 200")
     # The two cards trade places at the lowest free minor: the container's node now leads to one that is not its own.
@@ -77,13 +89,14 @@ def test_the_container_does_not_start_once_its_node_leads_to_another_card(node):
 
 
 def test_a_reboot_keeps_the_bindings_and_the_container_follows_its_cards(node):
+    node.shell(f"mknod /dev/nvidia-modeset c 195 254 && sed -i '1i dev20: /dev/nvidia-modeset' {CONFIG}")
     boot = node.boot_id()
     run = node.play(
         "provision", "--limit=pve1", gpu_host_kernel_parameters=["iommu.strict=1"], gpu_host_allow_reboot=True
     )
     assert run.returncode == 0
     assert node.boot_id() != boot
-    node.shell("systemctl start pve-guests")
+    assert node.shell("systemctl is-active pve-guests") == "active"
     assert {"iommu.strict=1", "mitigations=off"} <= set(node.shell("cat /proc/cmdline").split())
     assert node.drivers([*NODE_0_GPUS, SECOND_FUNCTIONS[0]]) == {"vfio-pci"}
     assert node.viable(NODE_0_GPUS) == NODE_0_GPUS
@@ -103,14 +116,59 @@ def test_a_serving_container_restarts_only_with_consent_and_is_then_verified(nod
     mac = node.shell(f"grep ^net0 {CONFIG}")
     restarted = node.play("provision", "--limit=llm1", gpu_container_allow_restart=True, **change)
     assert restarted.returncode == 0
-    assert "restarted to take up mp1" in restarted.stdout
+    assert "restarted to take up mp2" in restarted.stdout
     assert "transaction to verify" in restarted.stdout
     assert node.shell(f"grep ^net0 {CONFIG}") == mac
     assert " /models rw," in inside(node, "cat /proc/1/mountinfo")
 
 
+def test_less_memory_is_not_given_to_a_serving_container(node):
+    before = node.snapshot()
+    refused = node.play("provision", "--limit=llm1", gpu_container_memory=256)
+    assert "less memory (256 MiB" in refused.stdout
+    assert node.snapshot() == before
+    assert int(node.shell("cat /sys/fs/cgroup/lxc/200/memory.max")) > 256 << 20
+
+
+def test_a_change_with_which_it_cannot_start_is_taken_back(node):
+    node.shell(f"echo %s >>{CONFIG}", f"lxc.hook.pre-start: /bin/sh -c '! grep -q fatal[_]path {CONFIG}'")
+    before = node.shell(f"cat {CONFIG}")
+    mounts = [{"source": "/srv", "path": "/fatal_path"}]
+    run = node.play("provision", "--limit=llm1", gpu_container_allow_restart=True, gpu_container_mounts=mounts)
+    assert run.returncode != 0
+    assert "Its configuration is as it was" in run.stdout
+    assert node.shell(f"cat {CONFIG}") == before
+    assert answer(node)
+
+
+def test_lines_from_an_older_guide_are_converted(node):
+    line = "lxc.mount.entry: /dev/nvidiactl dev/nvidiactl none bind,optional,create=file"
+    node.shell(f"echo '{line}' >>{CONFIG} && pct shutdown 200 && ! pct start 200")
+    assert node.play("provision", "--limit=llm1").returncode == 0
+    assert line not in node.shell(f"cat {CONFIG}")
+    assert answer(node)
+
+
+def test_a_container_that_cannot_be_entered_names_the_cure(node):
+    inside(node, "mv /root/.ssh /root/.ssh-away")
+    options = {"gpu_container_timeout": 15, "ansible_ssh_args": "-o ControlMaster=no -o ControlPath=none"}
+    run = node.play("provision", "--limit=llm1", gpu_container_onboot=False, **options)
+    assert "Its own addresses are: 10.78.0.20" in run.stdout
+    assert "add your public key to gpu_container_ssh_keys" in run.stdout
+
+
+def test_a_kernel_parameter_switches_the_pins_off_for_one_boot(node):
+    node.shell("pct shutdown 200")
+    switch = "sed -i '/^\\s*linux\\s/s/{}/{}/' /boot/grub/grub.cfg"
+    node.shell(switch.format("$", " gpufleet.pins=off"))
+    node.reboot()
+    assert node.claimed_by_nvidia() == NODE_0_GPUS + NODE_1_GPUS
+    node.shell(switch.format(" gpufleet.pins=off", ""))
+    node.reboot()
+    assert node.claimed_by_nvidia() == NODE_1_GPUS
+
+
 def test_absent_undoes_it_for_good(node):
-    node.shell("pct shutdown 200 && pct set 200 --onboot 0")
     run = node.play("provision", "--limit=pve1", gpu_host_state="absent", gpu_host_allow_reboot=True)
     assert run.returncode == 0
     assert node.claimed_by_nvidia() == NODE_0_GPUS + NODE_1_GPUS

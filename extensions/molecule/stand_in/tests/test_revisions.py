@@ -39,7 +39,7 @@ def test_rollback_does_not_bring_back_a_replaced_key(serving, api):
 
 
 def test_key_that_an_old_release_logs_is_kept_from_the_journal(boot, api):
-    machine = boot(debian=13)
+    machine = boot(system="debian13")
     machine.deploy(changed(api, version="0.99.0"))
     journal = machine.host.shell("journalctl --sync; journalctl --identifier=sglang-api")
     assert "Load weight end" in journal

@@ -30,7 +30,7 @@ def drawn_values(count):
 
 @pytest.mark.parametrize("debian", [12, 13])
 def test_process_receives_exactly_the_values(boot, api, debian):
-    machine = boot(debian=debian)
+    machine = boot(system=f"debian{debian}")
     values = drawn_values(300)
     # An item of a list that starts with a dash would be read as a flag; a single value need not be.
     tags = [value for value in values if not value.startswith("-")]

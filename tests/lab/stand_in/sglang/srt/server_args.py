@@ -23,6 +23,7 @@ class ServerArgs(argparse.Namespace):
         parser.add_argument("--tp-size", "--tensor-parallel-size", type=int, default=1)
         parser.add_argument("--max-running-requests", type=int)
         parser.add_argument("--log-requests", action="store_true")
+        parser.add_argument("--disable-custom-all-reduce", action="store_true")
         parser.add_argument("--cuda-graph-bs-decode", type=int, nargs="+")
         parser.add_argument("--json-model-override-args")
         # Not SGLang's: free text for the tests of quoting.

@@ -1,0 +1,93 @@
+# SPDX-License-Identifier: GPL-3.0-or-later
+"""Installing a recipe's requirements, and saying what to do when the index cannot meet them."""
+
+from __future__ import annotations
+
+import re
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+
+from .._errors import Failure, Refused
+from .._jobs.report import Report
+from .recipe import Recipe, package_name
+from .uv import Uv
+
+# SGLang pins a release without a wheel for Python 3.13, and uses it only for `grammar-backend: outlines`.
+DISPENSABLE = "outlines-core"
+_PACKAGE = r"(?P<pin>[\w.-]+)(?:\[[^\]]*\])?(?:\{[^}]*\})?(?P<version>[=<>~!][\w.*+,=<>!]*\w)?"
+_LACKING = (f"there (?:is|are) no versions? of {_PACKAGE}", f"{_PACKAGE} was not found in the")
+_WITHOUT_WHEEL = (f"{_PACKAGE} has no (?:usable )?wheels", f"all versions of {_PACKAGE} have no (?:usable )?wheels")
+_OTHER_PYTHON = r"matching Python (?:implementation|ABI|version) tag|does not satisfy Python"
+_MOST_LISTED = 12
+
+
+def install_requirements(uv: Uv, recipe: Recipe, report: Report) -> None:
+    excludes = list(recipe.excludes)
+    failure = _attempt(uv, recipe, excludes)
+    if failure and package_name(_named(_WITHOUT_WHEEL, failure)) == DISPENSABLE:
+        report.say(f"leaving out {DISPENSABLE}, which has no wheel for this Python")
+        excludes.append(DISPENSABLE)
+        failure = _attempt(uv, recipe, excludes)
+    if not failure:
+        return
+    if _named(_LACKING, failure):
+        raise Refused(_cure_for_lacking(_all_lacking(uv, recipe, excludes, failure), recipe))
+    if re.search(_OTHER_PYTHON, failure):
+        raise Refused(
+            f"not every package has a wheel for {Path(recipe.python).resolve().name}. Set the runtime's "
+            f"python_version to one that has (sglang_runtime_python_version). {failure}"
+        )
+    if pin := _named(_WITHOUT_WHEEL, failure):
+        raise Refused(
+            f"{pin} has no wheel for this host. To build it from source, add it to the runtime's packages "
+            f"(sglang_runtime_packages). {failure}"
+        )
+    raise Failure(failure)
+
+
+def _attempt(uv: Uv, recipe: Recipe, excludes: Sequence[str], *extra: str) -> str:
+    """Returns uv's complaint on one line, or nothing if it succeeded."""
+    # Bytecode now, since the service's user cannot write it later.
+    options = ["--compile-bytecode", *(["--no-deps"] if recipe.no_deps else []), *_wheels_only(recipe), *extra]
+    with tempfile.TemporaryDirectory() as folder:
+        for name, lines in (("overrides", recipe.overrides), ("excludes", excludes)):
+            if lines:
+                Path(folder, name).write_text("\n".join(lines), encoding="utf-8")
+                options += [f"--{name}", f"{folder}/{name}"]
+        try:
+            uv.install(recipe.requirements, options, "installing packages")
+        except Failure as failure:
+            return " ".join(str(failure).split())
+    return ""
+
+
+def _wheels_only(recipe: Recipe) -> list[str]:
+    """What the operator brings may need building. Nothing else gets to ask for a compiler."""
+    if not (recipe.git or recipe.packages or recipe.wheelhouse):
+        return ["--only-binary", ":all:"]
+    return [] if DISPENSABLE in map(package_name, recipe.packages) else ["--only-binary", DISPENSABLE]
+
+
+def _all_lacking(uv: Uv, recipe: Recipe, excludes: Sequence[str], failure: str) -> list[str]:
+    """uv names one at a time, so it is asked again without each, and one run lists them all."""
+    lacking: list[str] = []
+    while (pin := _named(_LACKING, failure)) and pin not in lacking and len(lacking) < _MOST_LISTED:
+        lacking.append(pin)
+        failure = _attempt(uv, recipe, [*excludes, DISPENSABLE, *map(package_name, lacking)], "--dry-run")
+    return lacking
+
+
+def _cure_for_lacking(pins: list[str], recipe: Recipe) -> str:
+    source = f"the wheel folder {recipe.wheelhouse}" if recipe.wheelhouse else "the package index"
+    if recipe.requirements[0] in pins:
+        return f"{source} has no {recipe.requirements[0]}: choose another version, or another source"
+    return (
+        f"{source} lacks {', '.join(pins)}. Use a source that has each, or another version of SGLang. Failing that, "
+        "name other releases in sglang_runtime_overrides, or leave packages out with sglang_runtime_excludes"
+    )
+
+
+def _named(patterns: Sequence[str], failure: str) -> str:
+    found = next(filter(None, (re.search(pattern, failure) for pattern in patterns)), None)
+    return f"{found['pin']}{found['version'] or ''}" if found else ""
