@@ -163,6 +163,10 @@ disruptions:
   type: list
   elements: str
   sample: [another network]
+replaced_network:
+  description: The earlier value of C(net0), if that was changed.
+  returned: success
+  type: str
 addresses:
   description: Its IP addresses, including one from DHCP.
   returned: success

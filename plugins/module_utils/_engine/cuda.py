@@ -13,9 +13,11 @@ from .._errors import Failure, Refused
 from .._gpu.nvidia import LOWEST_DRIVER
 from . import cuda_probe
 from .cures import CUDA_ERRORS, TOOLKIT_CURE
+from .flags import Flags
 
 # cuInit wakes each GPU in turn where nvidia-persistenced does not run.
 _TIME_LIMIT = 180
+_HOPPER = 9
 _SEE_THE_DEVICES = "Are /dev/nvidia-uvm and the GPUs open to this user?"
 
 
@@ -31,6 +33,8 @@ class Facts:
     load_error: str = ""
     driver_cuda: int = 0
     status: int = 0
+    # The major compute capability of the first GPU.
+    generation: int = 0
 
 
 def probe(python: str, **identity: Any) -> Facts:
@@ -43,7 +47,7 @@ def probe(python: str, **identity: Any) -> Facts:
     return Facts(**json.loads(done.stdout.splitlines()[-1]))
 
 
-def judge(facts: Facts, *, has_gpus: bool, has_served: bool) -> list[str]:
+def judge(facts: Facts, flags: Flags, *, has_gpus: bool, has_served: bool) -> list[str]:
     """Refuses what cannot work and returns warnings. One that has served has shown what it can do without."""
     if not (facts.torch_cuda or has_gpus):
         return []
@@ -56,11 +60,18 @@ def judge(facts: Facts, *, has_gpus: bool, has_served: bool) -> list[str]:
             f"SGLang compiles kernels with the CUDA {facts.torch_cuda} toolkit, and the service's user finds no "
             f"{facts.toolkit}/bin/nvcc. {TOOLKIT_CURE}"
         )
-        compiles = "flashinfer" in facts.packages and "flashinfer_jit_cache" not in facts.packages
-        if compiles and not has_served:
+        if _needs_toolkit(facts, flags) and not has_served:
             raise Refused(lack)
         found.append(lack)
     return found
+
+
+def _needs_toolkit(facts: Facts, flags: Flags) -> bool:
+    """From Hopper on, SGLang imports DeepGEMM, which needs one. FlashInfer's sampler is compiled on first use."""
+    if "deep_gemm" in facts.packages and facts.generation >= _HOPPER:
+        return True
+    compiles = "flashinfer" in facts.packages and "flashinfer_jit_cache" not in facts.packages
+    return compiles and flags.get("sampling-backend", ["flashinfer"]) == ["flashinfer"]
 
 
 def _require_driver(facts: Facts) -> None:

@@ -11,6 +11,8 @@ import runpy
 import shutil
 from typing import Any
 
+_COMPUTE_CAPABILITY_MAJOR = 75
+
 
 def _torch_cuda() -> str | None:
     spec = importlib.util.find_spec("torch")
@@ -26,7 +28,10 @@ def _driver() -> dict[str, Any]:
         return {"load_error": str(error)}
     version = ctypes.c_int()
     library.cuDriverGetVersion(ctypes.byref(version))
-    return {"driver_cuda": version.value, "status": library.cuInit(0)}
+    status, generation = library.cuInit(0), ctypes.c_int()
+    if not status:
+        library.cuDeviceGetAttribute(ctypes.byref(generation), _COMPUTE_CAPABILITY_MAJOR, 0)
+    return {"driver_cuda": version.value, "status": status, "generation": generation.value}
 
 
 def _toolkit() -> str:

@@ -85,7 +85,11 @@ def reverted(text: str, before: Config, keys: Collection[str], removed: list[Raw
     raw += [line for line in now.raw if line not in before.raw and line not in added]
     snapshots = _snapshots(text)
     same_settings = (current, pending, raw) == (before.current, before.pending, before.raw)
-    if same_settings and (_description(text), snapshots) == (_description(before.text), _snapshots(before.text)):
+    if (
+        before.text
+        and same_settings
+        and (_description(text), snapshots) == (_description(before.text), _snapshots(before.text))
+    ):
         return before.text
     deleted = ",".join(key for key, value in pending.items() if value is None)
     waiting = [(key, value) for key, value in {**pending, "delete": deleted}.items() if value]

@@ -34,6 +34,7 @@ def converge(request: Request, *, check_mode: bool, root: Path = ROOT) -> dict[s
         "restart": False,
         "restart_reasons": [],
         "disruptions": [],
+        "replaced_network": None,
         "services": [],
         "host_keys": [],
         "addresses": [],

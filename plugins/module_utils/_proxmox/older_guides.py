@@ -30,7 +30,8 @@ def refuse_inconvertible(config: Config) -> None:
             raise Refused(
                 "LXC's nvidia mount hook fails in a privileged container; remove that line, which is not needed"
             )
-        makes_nodes = key in ("lxc.hook.autodev", "lxc.hook.mount") and re.search(_OUR_NODES, value)
+        is_early_hook = key in ("lxc.hook.autodev", "lxc.hook.mount")
+        makes_nodes = is_early_hook and re.search(rf"\b(mknod|touch|mount)\b.*{_OUR_NODES}", value)
         if makes_nodes or _mount_target(line) == "/dev":
             raise Refused(
                 f"`{key}: {value}` makes NVIDIA's device nodes, and Proxmox fails where they exist; remove it"

@@ -3,6 +3,7 @@
 
 from __future__ import annotations
 
+import re
 from typing import Any
 
 from .. import _files
@@ -17,6 +18,7 @@ from .node import Container, as_options, wait_until
 from .request import Request
 
 _RESTART_FORMAT = 1
+_SOMEONE_ELSES_TURN = re.compile(r"detected modified configuration|CT is locked|can't lock file")
 
 
 class Update:
@@ -50,6 +52,7 @@ class Update:
             "restart": bool(reasons),
             "restart_reasons": reasons,
             "disruptions": disrupting,
+            "replaced_network": self.config.current.get("net0") if "net0" in self.changes.updates else None,
             "services": services,
             "host_keys": found.host_keys if found else [],
             "addresses": found.addresses if found else [],
@@ -114,21 +117,27 @@ class Update:
         config = self.container.edit(lambda text: replace_raw(text, changes.raw_removed, []), self.config.digest)
         if changes.updates or changes.deletions:
             deletions = {"delete": ",".join(changes.deletions)} if changes.deletions else {}
-            self.container.pct("set", *as_options({**changes.updates, **deletions, "digest": config.digest}))
-            # A call that fails has written nothing.
+            # Even a call that fails may have written them, since Proxmox saves the file while it changes a network.
             self._keys_written = [*changes.updates, *changes.deletions]
+            try:
+                self.container.pct("set", *as_options({**changes.updates, **deletions, "digest": config.digest}))
+            except Failure as failure:
+                if _SOMEONE_ELSES_TURN.search(str(failure)):
+                    self._keys_written = []
+                raise
         return self.container.edit(lambda text: replace_raw(text, [], changes.raw_added))
 
     def _undo(self, services: list[str], owed_before: dict[str, Any] | None) -> None:
         before, changes, pid = self.config, self.changes, self.container.pid()
         untouched = pid == self.pid
-        # Only pct takes these back in a container that runs on.
-        live = {key: before.current.get(key, APPLIED_LIVE[key]) for key in self._keys_written if key in APPLIED_LIVE}
-        if pid and untouched and (live := {key: value for key, value in live.items() if value}):
-            self.container.pct("set", *as_options(live))
-        self.container.edit(
-            lambda text: reverted(text, before, self._keys_written, changes.raw_removed, changes.raw_added)
-        )
+        # A start applies other people's pending changes too. One that has made or freed a volume cannot be taken back.
+        theirs = [key for key in before.pending if not key.startswith(("mp", "rootfs", "unused"))]
+        keys = [*self._keys_written, *theirs]
+        try:
+            if pid and untouched:
+                self._take_back_live_changes()
+        finally:
+            self.container.edit(lambda text: reverted(text, before, keys, changes.raw_removed, changes.raw_added))
         _files.remove(self.owed)
         if untouched:
             if owed_before:
@@ -138,8 +147,22 @@ class Update:
             self.container.pct("shutdown", "--timeout", str(self.request.timeout))
             wait_until(lambda: not self.container.pid(), self.request.timeout, "it did not stop")
         if self.pid:
-            self._power("start")
+            self._start_without_pending(theirs)
             inside.start_services(self.container, services)
+
+    def _start_without_pending(self, keys: list[str]) -> None:
+        """Every start applies the pending changes, and one of them may be why the last start failed."""
+        before = self.config
+        self.container.edit(lambda text: reverted(text, Config(before.current), keys, [], []))
+        try:
+            self._power("start")
+        finally:
+            self.container.edit(lambda text: reverted(text, before, keys, [], []))
+
+    def _take_back_live_changes(self) -> None:
+        before = {**APPLIED_LIVE, **self.config.current}
+        if live := {key: before[key] for key in self._keys_written if key in APPLIED_LIVE and before[key]}:
+            self.container.pct("set", *as_options(live))
 
     def _power(self, command: str, *options: str) -> None:
         try:

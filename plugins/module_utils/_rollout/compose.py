@@ -43,14 +43,17 @@ def compose(change: Change, installation: Installation, report: Report) -> Revis
     )
     number = change.store.last_number + 1
     revision = assemble(service, meaning, installation, snapshots, number=number, filter_log=filter_log)
-    if live and not live.original and (live.settings, live.downloads) == (meaning.settings, revision.downloads):
+    is_the_same = live and (live.settings, live.downloads) == (meaning.settings, revision.downloads)
+    gains_toolkit = live and "CUDA_HOME" in revision.base_env.keys() - live.base_env.keys()
+    if live and is_the_same and not (live.original or gains_toolkit):
         # Only a restart: the defaults of the revision stay.
         return replace(live, checks=[], fingerprints=revision.fingerprints, version=revision.version, grammar=grammar)
     if p2p := fitness.p2p_default(revision, live):
         revision.base_env |= p2p
         report.say(f"{fitness.P2P_OFF}=1, since its PCIe GPUs are behind a translating IOMMU; set it in env to choose")
         mentioned = {engine_flags.full_name(name, grammar) for name in service.args}
-        if fitness.OWN_P2P_OFF in grammar.keys() - mentioned:
+        has_done_without = live and fitness.P2P_OFF in live.base_env and fitness.OWN_P2P_OFF not in live.flags
+        if fitness.OWN_P2P_OFF in grammar.keys() - mentioned and not has_done_without:
             revision.flags[fitness.OWN_P2P_OFF] = []
             revision.command.append(f"--{fitness.OWN_P2P_OFF}")
             report.say(f"--{fitness.OWN_P2P_OFF} for the same reason; set it in args to choose")

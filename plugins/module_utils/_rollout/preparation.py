@@ -83,7 +83,8 @@ class Preparation:
         change, service = self._change, self._change.service
         python = python_of(service, change.live)
         recipe = recipe_of(service, change.live)
-        if self._check_mode and (not os.path.exists(python) or (recipe and toolkit.is_due(recipe))):
+        has_served = change.live and change.live.python == python
+        if self._check_mode and (not os.path.exists(python) or (recipe and not has_served and toolkit.is_due(recipe))):
             change.validated = "not validated: the runtime is not built yet"
             return
         self._report.enter(change.name, "validate", "asking SGLang's own parser")

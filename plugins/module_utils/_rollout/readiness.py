@@ -7,6 +7,7 @@ import os
 from typing import Any
 
 from .._engine import cuda
+from .._engine.flags import Flags
 from .._errors import Refused
 from .._gpu.nvidia import driver_mismatch
 from .._host import nvidia
@@ -33,11 +34,14 @@ def require_cuda(change: Change, python: str, report: Report, **identity: Any) -
         return
     has_gpus = os.path.exists("/proc/driver/nvidia/version") and bool(nvidia.gpus())
     has_served = change.action == "rollback" or bool(change.live and change.live.python == python)
-    for warning in cuda.judge(cuda.probe(python, **identity), has_gpus=has_gpus, has_served=has_served):
+    for warning in cuda.judge(cuda.probe(python, **identity), _flags(change), has_gpus=has_gpus, has_served=has_served):
         report.warn(f"{change.name}: {warning}")
 
 
 def _uses_cuda(change: Change) -> bool:
-    flags = change.meaning.flags if change.meaning else {}
     env = change.revision.env if change.revision else change.service.env
-    return flags.get("device", ["cuda"]) == ["cuda"] and env.get("SGLANG_USE_CPU_ENGINE") != "1"
+    return _flags(change).get("device", ["cuda"]) == ["cuda"] and env.get("SGLANG_USE_CPU_ENGINE") != "1"
+
+
+def _flags(change: Change) -> Flags:
+    return change.meaning.flags if change.meaning else {}

@@ -26,8 +26,7 @@ def provide(
     if not check_mode:
         report.enter(recipe.name, "fetch", f"making it {request['state']}")
         if request["state"] == "present":
-            build.ensure(recipe, report)
-            toolkit.ensure(recipe, report)
+            missing = any([build.ensure(recipe, report), toolkit.ensure(recipe, report)])
             prune.reserve(recipe)
         prune.remove(spare)
     removed = [folder.name for folder in spare]

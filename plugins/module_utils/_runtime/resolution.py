@@ -19,37 +19,36 @@ _PACKAGE = r"(?P<pin>[\w.-]+)(?:\[[^\]]*\])?(?:\{[^}]*\})?(?P<version>[=<>~!][\w
 _LACKING = (f"there (?:is|are) no versions? of {_PACKAGE}", f"{_PACKAGE} was not found in the")
 _WITHOUT_WHEEL = (f"{_PACKAGE} has no (?:usable )?wheels", f"all versions of {_PACKAGE} have no (?:usable )?wheels")
 _OTHER_PYTHON = r"matching Python (?:implementation|ABI|version) tag|does not satisfy Python"
+_NOT_ASKED = r"could not be queried|401 Unauthorized|403 Forbidden"
 _MOST_LISTED = 12
 
 
 def install_requirements(uv: Uv, recipe: Recipe, report: Report) -> None:
     excludes = list(recipe.excludes)
-    failure = _attempt(uv, recipe, excludes)
-    if failure and package_name(_named(_WITHOUT_WHEEL, failure)) == DISPENSABLE:
-        report.say(f"leaving out {DISPENSABLE}, which has no wheel for this Python")
-        excludes.append(DISPENSABLE)
-        failure = _attempt(uv, recipe, excludes)
+    from_source: list[str] = []
+    while failure := _attempt(uv, recipe, excludes, from_source):
+        name = package_name(_named(_WITHOUT_WHEEL, failure))
+        if name in ("", *excludes, *from_source) or (name != DISPENSABLE and re.search(_OTHER_PYTHON, failure)):
+            break
+        (excludes if name == DISPENSABLE else from_source).append(name)
+        report.say(f"{name} has no wheel for this host, so it is {'left out' if name in excludes else 'built here'}")
     if not failure:
         return
-    if _named(_LACKING, failure):
-        raise Refused(_cure_for_lacking(_all_lacking(uv, recipe, excludes, failure), recipe))
+    if _named(_LACKING, failure) and not re.search(_NOT_ASKED, failure):
+        raise Refused(f"{_cure_for_lacking(_all_lacking(uv, recipe, excludes, failure), recipe)}. {failure}")
     if re.search(_OTHER_PYTHON, failure):
         raise Refused(
             f"not every package has a wheel for {Path(recipe.python).resolve().name}. Set the runtime's "
             f"python_version to one that has (sglang_runtime_python_version). {failure}"
         )
-    if pin := _named(_WITHOUT_WHEEL, failure):
-        raise Refused(
-            f"{pin} has no wheel for this host. To build it from source, add it to the runtime's packages "
-            f"(sglang_runtime_packages). {failure}"
-        )
     raise Failure(failure)
 
 
-def _attempt(uv: Uv, recipe: Recipe, excludes: Sequence[str], *extra: str) -> str:
+def _attempt(uv: Uv, recipe: Recipe, excludes: Sequence[str], from_source: Sequence[str], *extra: str) -> str:
     """Returns uv's complaint on one line, or nothing if it succeeded."""
     # Bytecode now, since the service's user cannot write it later.
-    options = ["--compile-bytecode", *(["--no-deps"] if recipe.no_deps else []), *_wheels_only(recipe), *extra]
+    options = ["--compile-bytecode", *(["--no-deps"] if recipe.no_deps else []), *extra]
+    options += [*_wheels_only(recipe), *(f"--no-binary={name}" for name in from_source)]
     with tempfile.TemporaryDirectory() as folder:
         for name, lines in (("overrides", recipe.overrides), ("excludes", excludes)):
             if lines:
@@ -63,7 +62,7 @@ def _attempt(uv: Uv, recipe: Recipe, excludes: Sequence[str], *extra: str) -> st
 
 
 def _wheels_only(recipe: Recipe) -> list[str]:
-    """What the operator brings may need building. Nothing else gets to ask for a compiler."""
+    """What the operator brings may need building. For the rest, any release with a wheel comes first."""
     if not (recipe.git or recipe.packages or recipe.wheelhouse):
         return ["--only-binary", ":all:"]
     return [] if DISPENSABLE in map(package_name, recipe.packages) else ["--only-binary", DISPENSABLE]
@@ -74,7 +73,7 @@ def _all_lacking(uv: Uv, recipe: Recipe, excludes: Sequence[str], failure: str) 
     lacking: list[str] = []
     while (pin := _named(_LACKING, failure)) and pin not in lacking and len(lacking) < _MOST_LISTED:
         lacking.append(pin)
-        failure = _attempt(uv, recipe, [*excludes, DISPENSABLE, *map(package_name, lacking)], "--dry-run")
+        failure = _attempt(uv, recipe, [*excludes, DISPENSABLE, *map(package_name, lacking)], [], "--dry-run")
     return lacking
 
 

@@ -58,12 +58,20 @@
         connect_timeout: 30
         timeout: "{{ [gpu_container_timeout | int, 300] | min }}"
   rescue:
+    - name: Give it back its earlier network
+      ansible.builtin.command:
+        argv: [pct, set, "{{ gpu_container_vmid | string }}", --net0, "{{ gpu_container_result.replaced_network }}"]
+      delegate_to: "{{ gpu_container_node }}"
+      changed_when: true
+      when: gpu_container_result.replaced_network is truthy
+
     - name: Say what may be in the way
       ansible.builtin.fail:
         msg: >-
           Container {{ gpu_container_vmid }} runs, but Ansible cannot log in to
           {{ ansible_host | default(inventory_hostname) }}.
           Its own addresses are: {{ gpu_container_result.addresses | join(', ') or 'none yet' }}.
+          {{ 'It has been given its earlier network again.' if gpu_container_result.replaced_network else '' }}
           If the address is right, add your public key to gpu_container_ssh_keys: by default the container has only
           the keys of the node's root, and no password. The last try said: {{ ansible_failed_result.msg }}
 

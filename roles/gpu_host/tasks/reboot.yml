@@ -1,15 +1,19 @@
 ---
+- name: reboot | See whether the node is part of a whole Ceph cluster
+  ansible.builtin.command:
+    argv: [sh, -c, "{{ __gpu_host_ceph_is_whole }}"]
+  register: __gpu_host_ceph
+  changed_when: false
+  failed_when: false
+
 - name: reboot | Reboot the node
   ansible.builtin.reboot:
     msg: Rebooting to bind GPUs
     reboot_timeout: "{{ gpu_host_reboot_timeout }}"
     # The next node must not go down before this one is back in its cluster. pve-guests itself waits for quorum.
     test_command: >-
-      jobs=$(systemctl list-jobs --no-legend pve-guests.service) && [ -z "$jobs" ] &&
-      if [ -e /etc/pve/ceph.conf ]; then
-      health=$(timeout 20 ceph health detail) &&
-      ! echo "$health" | grep -E 'MON_DOWN|OSD_DOWN|PG_AVAILABILITY|PG_DEGRADED';
-      fi
+      jobs=$(systemctl list-jobs --no-legend pve-guests.service) && [ -z "$jobs" ]
+      {{ '&& ' ~ __gpu_host_ceph_is_whole if __gpu_host_ceph.rc == 0 else '' }}
 
 # Moving a card now would hide a binding that does not survive a boot.
 - name: reboot | Read the bindings that the boot gave

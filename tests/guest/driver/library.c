@@ -10,6 +10,12 @@ int cuDriverGetVersion(int *version)
 	return 0;
 }
 
+int cuDeviceGetAttribute(int *value, int attribute, int device)
+{
+	*value = 12;
+	return 0;
+}
+
 int cuInit(unsigned flags)
 {
 	return open("/dev/nvidiactl", O_RDWR) < 0 || open("/dev/nvidia-uvm", O_RDWR) < 0 ? CUDA_ERROR_UNKNOWN : 0;

@@ -14,6 +14,7 @@ from ansible_collections.gpufleet.inference.plugins.module_utils._errors import 
 LIBCUDA = """
 #include <stdlib.h>
 int cuDriverGetVersion(int *version) { *version = atoi(getenv("DRIVER_CUDA")); return 0; }
+int cuDeviceGetAttribute(int *value, int attribute, int device) { *value = atoi(getenv("GENERATION")); return 0; }
 int cuInit(unsigned flags) { return atoi(getenv("STATUS")); }
 """
 
@@ -32,15 +33,15 @@ def judge(driver, tmp_path):
         (tmp_path / name).write_text(text)
         (tmp_path / name).chmod(0o755)
 
-    def run(*files, built_for="13.2", has_served=False, **variables):
+    def run(*files, built_for="13.2", has_served=False, flags=(), **variables):
         touch("torch/__init__.py", "raise SystemExit('the probe imported torch')")
         touch("torch/version.py", f"cuda = {built_for!r}")
         for name in ("flashinfer/__init__.py", "bin/ninja", "toolkit/bin/nvcc", *files):
             touch(name)
         env = {"PYTHONPATH": tmp_path, "PATH": tmp_path / "bin", "LD_LIBRARY_PATH": driver, "STATUS": 0}
-        env |= {"DRIVER_CUDA": 13000, "CUDA_HOME": tmp_path / "toolkit", **variables}
+        env |= {"DRIVER_CUDA": 13000, "GENERATION": 8, "CUDA_HOME": tmp_path / "toolkit", **variables}
         facts = cuda.probe(sys.executable, env={name: str(value) for name, value in env.items() if value is not None})
-        return cuda.judge(facts, has_gpus=False, has_served=has_served)
+        return cuda.judge(facts, dict(flags), has_gpus=False, has_served=has_served)
 
     return run
 
@@ -81,12 +82,19 @@ def test_a_missing_toolkit_is_only_pointed_out_where_a_server_may_do_without(jud
     assert "finds no" in judge("flashinfer_jit_cache/__init__.py", CUDA_HOME="/nowhere")[0]
 
 
+def test_without_flashinfers_sampler_only_deep_gemm_insists_on_a_toolkit(judge):
+    options = {"CUDA_HOME": "/nowhere", "flags": {"sampling-backend": ["pytorch"]}}
+    assert "finds no" in judge("deep_gemm/__init__.py", **options)[0]
+    with pytest.raises(Refused, match="finds no"):
+        judge(GENERATION=9, **options)
+
+
 def test_ninja_is_looked_for_on_the_units_path(judge):
     assert "ninja" in judge(PATH="/nowhere")[0]
 
 
 def test_a_missing_driver_matters_only_to_a_build_for_cuda():
     facts = {"load_error": "libcuda.so.1: cannot open shared object file"}
-    assert cuda.judge(cuda.Facts(**facts), has_gpus=False, has_served=False) == []
+    assert cuda.judge(cuda.Facts(**facts), {}, has_gpus=False, has_served=False) == []
     with pytest.raises(Refused, match="no usable NVIDIA driver"):
-        cuda.judge(cuda.Facts("13.0", **facts), has_gpus=False, has_served=False)
+        cuda.judge(cuda.Facts("13.0", **facts), {}, has_gpus=False, has_served=False)

@@ -147,6 +147,39 @@ def test_any_failed_step_leaves_a_stopped_container_as_it_was(node, command):
     assert not is_running(node)
 
 
+def test_a_pct_set_that_fails_after_it_has_written_is_taken_back(node):
+    before = running(node, EXISTING + lines(*NODE_LINES))
+    node.write("sys/fs/cgroup/lxc/200/memory.max", "4096M")
+    with pytest.raises(Failure, match=r"(?s)bridge 'vmbr9' does not exist.*as it was"):
+        apply(node, memory=1024, network="bridge=vmbr9")
+    assert (node.read(CONFIG), node.read("sys/fs/cgroup/lxc/200/memory.max")) == (before, "4096M")
+
+
+def test_the_file_is_put_back_even_if_pct_goes_on_failing(node):
+    before = running(node, EXISTING + lines(*NODE_LINES))
+    fail_pct(node, "set*", times=9)
+    with pytest.raises(Failure, match="Going back failed too"):
+        apply(node, memory=1024)
+    assert node.read(CONFIG) == before
+
+
+def test_it_comes_back_without_a_pending_change_of_someone_else_that_breaks_its_start(node):
+    running(node, EXISTING)
+    subprocess.run(["pct", "set", "200", "--dev9", "/dev/null,uid=66"], check=True)
+    before = node.read(CONFIG)
+    start = f"! sed '/^\\[/,$d' {node.root}/{CONFIG} | grep -q uid=66 && echo $$ >{node.root}/pid-$2"
+    node.program("lxc-start", start, logged=False)
+    with pytest.raises(Failure, match="as it was"):
+        apply(node)
+    assert node.read(CONFIG) == before
+    assert is_running(node)
+
+
+def test_a_hook_that_only_mentions_a_node_is_left_alone(node):
+    running(node, EXISTING + lines("lxc.hook.autodev: sh -c 'chmod 666 /dev/nvidiactl'"))
+    assert apply(node)["restart"]
+
+
 def test_going_back_keeps_what_others_changed_meanwhile(node):
     running(node, EXISTING + SNAPSHOT)
     subprocess.run(["pct", "set", "200", "--dev9", "/dev/null"], check=True)

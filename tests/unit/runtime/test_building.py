@@ -5,13 +5,15 @@ from __future__ import annotations
 
 import os
 import sys
+import threading
 import zipfile
+from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 
 import pytest
 import uv as uv_package
 from ansible_collections.gpufleet.inference.plugins.module_utils import _paths
-from ansible_collections.gpufleet.inference.plugins.module_utils._errors import Refused
+from ansible_collections.gpufleet.inference.plugins.module_utils._errors import Failure, Refused
 from ansible_collections.gpufleet.inference.plugins.module_utils._jobs.report import Report
 from ansible_collections.gpufleet.inference.plugins.module_utils._runtime import build, recipe, toolkit, uv
 from ansible_collections.gpufleet.inference.plugins.module_utils._runtime.recipe import Recipe
@@ -100,11 +102,32 @@ def test_the_grammar_package_that_needs_rust_is_left_out(index, packages):
     assert installed(index.build(packages=packages)) == ["outlines-0.1.11", "sglang-1.0.1"]
 
 
-def test_no_other_package_is_built_or_left_out_unasked(index):
+def test_a_release_with_a_wheel_comes_before_a_newer_one_without(index):
+    index.add("sglang", "1.0.1", "kernels")
+    index.add("kernels", "1.0")
+    index.add_source("kernels", "2.0")
+    assert installed(index.build()) == ["kernels-1.0", "sglang-1.0.1"]
+
+
+def test_any_other_pin_without_a_wheel_is_built_and_never_left_out(index):
     index.add("sglang", "1.0.1", "kernels==2.0")
     index.add_source("kernels", "2.0")
-    with pytest.raises(Refused, match=r"kernels==2\.0 has no wheel for this host"):
+    with pytest.raises(Failure, match=r"Failed to (download and )?build `kernels==2\.0`"):
         index.build()
+
+
+def test_an_index_that_wants_a_password_is_not_said_to_lack_a_package(index):
+    class Unauthorized(BaseHTTPRequestHandler):
+        def do_GET(self):
+            self.send_error(401)
+
+    with HTTPServer(("127.0.0.1", 0), Unauthorized) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        wanted = Recipe("1.0.1", index_url=f"http://127.0.0.1:{server.server_port}/", system_packages=[])
+        with pytest.raises(Failure, match="401 Unauthorized") as failure:
+            build.ensure(wanted, Report())
+        server.shutdown()
+    assert "lacks" not in str(failure.value)
 
 
 def test_every_pin_that_the_index_lacks_is_named_in_one_run_and_can_be_relaxed(index):

@@ -152,7 +152,11 @@ def test_lines_from_an_older_guide_are_converted(node):
 def test_a_container_that_cannot_be_entered_names_the_cure(node):
     inside(node, "mv /root/.ssh /root/.ssh-away")
     options = {"gpu_container_timeout": 15, "ansible_ssh_args": "-o ControlMaster=no -o ControlPath=none"}
-    run = node.play("provision", "--limit=llm1", gpu_container_onboot=False, **options)
+    network = node.shell(f"pct set 200 --onboot 0 && grep ^net0 {CONFIG}")
+    options |= {"gpu_container_network": "ip=10.78.0.20/24,tag=20", "gpu_container_allow_restart": True}
+    run = node.play("provision", "--limit=llm1", **options)
+    assert "given its earlier network again" in run.stdout
+    assert node.shell(f"grep ^net0 {CONFIG}") == network
     assert "Its own addresses are: 10.78.0.20" in run.stdout
     assert "add your public key to gpu_container_ssh_keys" in run.stdout
 

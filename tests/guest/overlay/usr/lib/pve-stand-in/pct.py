@@ -78,6 +78,9 @@ def set_options(vmid, *words):
     settings.save()
     if running and "memory" in options:
         runtime.limit_memory(vmid, options["memory"])
+    # Proxmox has saved the file by the time that it finds out.
+    if running and "net0" in options and (bridge := properties("net0", options["net0"])["bridge"]) != "vmbr0":
+        die(f"400 Parameter verification failed.\nnet0: unable to hotplug net0: bridge '{bridge}' does not exist")
 
 
 def start(vmid):
