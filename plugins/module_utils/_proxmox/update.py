@@ -40,10 +40,11 @@ class Update:
         disrupting = disruptions(self.config, self.changes) if self.pid else []
         if reasons or not self.pid:
             self._require_startable()
-        if reasons:
-            self._require_consent(f"it must restart to take up {', '.join(reasons)}", services)
-        if disrupting:
-            self._require_consent(f"it would get {' and '.join(disrupting)} at once", services)
+        # One consent covers both, so the refusal must name both.
+        harms = [f"must restart to take up {', '.join(reasons)}"] if reasons else []
+        harms += [f"would get {' and '.join(disrupting)} at once"] if disrupting else []
+        if harms:
+            self._require_consent(f"it {' and '.join(harms)}", services)
         changed = bool(self.changes or reasons or not found or found.steps)
         if changed and not check_mode:
             found, reasons = self._apply_or_undo(reasons, services)

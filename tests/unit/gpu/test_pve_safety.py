@@ -221,6 +221,12 @@ def test_what_can_hurt_a_serving_container_needs_consent(node, change, harm):
     assert (len(result["disruptions"]), result["restart"]) == (1, False)
 
 
+def test_a_refusal_names_all_that_the_consent_would_allow(node):
+    apply(node)
+    node.write("inside", SERVING)
+    assert_refused(node, "must restart to take up dev.* and would get less memory", gpus=NODE_0, memory=512)
+
+
 def test_an_idle_container_needs_no_consent(node):
     apply(node)
     assert apply(node, memory=512, network="ip=192.0.2.21/24")["changed"]
