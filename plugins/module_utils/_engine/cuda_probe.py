@@ -9,6 +9,7 @@ import json
 import os
 import runpy
 import shutil
+import sys
 from typing import Any
 
 _COMPUTE_CAPABILITY_MAJOR = 75
@@ -52,7 +53,7 @@ def main() -> None:
         "packages": [name for name in packages if importlib.util.find_spec(name)],
         **_driver(),
     }
-    print(json.dumps(facts))
+    json.dump(facts, sys.stdout)
 
 
 if __name__ == "__main__":
