@@ -55,7 +55,7 @@ def is_due(recipe: Recipe) -> bool:
 def environment(python: str, given: Mapping[str, str]) -> dict[str, str]:
     """What makes FlashInfer, DeepGEMM and SGLang's own compiler calls use it, unless the operator has chosen one."""
     chosen = next((Path(given[name]) for name in _VARIABLES if name in given), None)
-    runtime, ours = Path(python).parents[1], None
+    runtime, ours = Path(python).parent.parent, None
     if not chosen and runtime.parent == RUNTIMES and (wanted := _cuda_of(runtime)):
         ours = _own(runtime) if _own(runtime).exists() else _suitable_on_host(wanted)
     # The linker looks for libcuda neither in ld.so.conf nor, unless told, among the toolkit's stubs.

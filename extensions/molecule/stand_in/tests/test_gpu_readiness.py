@@ -31,6 +31,23 @@ def test_a_gpu_that_admits_one_process_gets_a_plain_restart(machine, api):
     assert "--gated-launch-port" not in machine.argv(api)
 
 
+def test_a_deployed_service_gains_a_toolkit_at_its_next_restart_and_not_before(boot, api):
+    machine = boot(own_runtimes=True)
+    service = changed(api, env={"SGLANG_USE_CPU_ENGINE": "1"})
+    machine.deploy(service)
+    pid = machine.pid(api)
+    machine.host.shell(
+        "cd /opt/gpufleet/runtimes/*/lib/*/site-packages && mkdir torch && echo \"cuda = '13.0'\" >torch/version.py && "
+        "mkdir -p /usr/local/cuda && cd /usr/local/cuda && mkdir bin include lib64 && "
+        "touch bin/nvcc include/cuda_runtime.h include/curand.h lib64/libcudart.so && "
+        "echo '#define CUDA_VERSION 13000' >include/cuda.h"
+    )
+    assert not machine.deploy(service).changed
+    assert machine.pid(api) == pid
+    machine.deploy(changed(service, state="restarted"))
+    assert machine.environment(api)["CUDA_HOME"] == "/usr/local/cuda"
+
+
 def test_shared_memory_goes_with_the_server_that_left_it(serving, api):
     def leave_segment():
         name = f"/dev/shm/sgl_shm_mq_{serving.pid(api)}_0a1b2c3d"
