@@ -12,6 +12,7 @@ import pytest
 
 from lab.deployment import SECRET, changed
 from lab.fleet import GATEWAY, fresh_fleet
+from lab.hosts import Host
 from lab.layout import BUILD, CHECKOUT
 from lab.playbooks import LAB_INVENTORY, host_variable
 from lab.processes import run
@@ -96,3 +97,16 @@ def test_once_installed_it_rolls_out_and_reverts_a_fleet_by_its_full_name(source
     assert output.endswith("status 2\n")
     assert " reverted " in output
     assert streams.failures == []
+
+
+@pytest.mark.parametrize("core", ["oldest", "newest"])
+def test_name_and_model_alone_mean_the_default_runtime(core, tmp_path):
+    host = Host(f"defaults-{core}").create()
+    variables = {"sglang_services": [{"name": "plain", "model": "org/model"}]}
+    (tmp_path / "hosts.json").write_text(json.dumps({"sglang_servers": {"hosts": {host.name: variables}}}))
+    try:
+        preview = ["-i", tmp_path / "hosts.json", "--check", "--diff", "gpufleet.inference.rollout"]
+        output = tool(core, "ansible-playbook", *preview, ANSIBLE_HOME=tmp_path / "home")
+    finally:
+        host.remove()
+    assert "/opt/gpufleet/runtimes/1.0.1-bc2cf3b11416/bin/python" in output
