@@ -6,7 +6,7 @@
   serial: 1
   max_fail_percentage: 0
   tasks:
-    - name: Compare the variants
+    - name: Measure this host's variants
       ansible.builtin.include_role:
         name: gpufleet.inference.sglang_compare
       when: sglang_compare_variants is defined

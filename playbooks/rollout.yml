@@ -1,10 +1,7 @@
 ---
 # The first play leaves its plan in localhost's variables, and the others take their hosts from there.
 - name: Compare, fetch and validate on every host, before any is changed
-  # In `site --check`, a container that would be created or started cannot be reached.
-  hosts: >-
-    {{ [sglang_group | default('sglang_servers')]
-       + (['!gpu_containers_not_running'] if 'gpu_containers_not_running' in groups else []) }}
+  hosts: "{{ lookup('gpufleet.inference._fleet', 'first_hosts', goal=__sglang_fleet_operation | default('apply')) }}"
   gather_facts: false
   strategy: linear
   max_fail_percentage: 0
@@ -15,10 +12,7 @@
         rolespec_validate: false
 
 - name: Set up the gateways, one at a time
-  hosts: >-
-    {{ [] if hostvars.localhost.__sglang_rollout.errors | default({}) or __sglang_fleet_operation is defined
-       else groups[sglang_gateway_group | default('sglang_gateways')] | default([])
-       | reject('in', groups.gpu_containers_not_running | default([])) | list }}
+  hosts: "{{ lookup('gpufleet.inference._fleet', 'gateway_hosts', goal=__sglang_fleet_operation | default('apply')) }}"
   gather_facts: false
   strategy: linear
   serial: 1
@@ -29,28 +23,26 @@
         name: gpufleet.inference.sglang_gateway
         rolespec_validate: false
       vars:
-        __sglang_gateway_in_rollout: "{{ hostvars.localhost.__sglang_rollout is defined }}"
+        __sglang_gateway_in_rollout: true
 
 - name: Change the canary, then the other batches
-  # If the first play had no hosts, the plan is that of an earlier import of this playbook, for another group.
-  hosts: >-
-    {{ hostvars.localhost.__sglang_rollout.order | default([])
-       | select('in', query('ansible.builtin.inventory_hostnames', sglang_group | default('sglang_servers'))) | list }}
+  hosts: "{{ lookup('gpufleet.inference._fleet', 'batch_hosts') }}"
   gather_facts: false
   strategy: linear
-  serial: "{{ hostvars.localhost.__sglang_rollout.serial | default([1], true) }}"
+  serial: "{{ hostvars.localhost.__sglang_rollout.serial | default([1]) }}"
   max_fail_percentage: 0
+  vars:
+    __sglang_fleet_undo: false
   tasks:
     # Replicas of one model on one host take turns, in waves. Such a host has a batch to itself.
-    - name: Run the batch
+    - &waves
+      name: Run the waves
       ansible.builtin.include_role:
         name: gpufleet.inference.sglang_fleet
-        tasks_from: "{{ 'wave' if hostvars.localhost.__sglang_rollout.fronted else 'plain_wave' }}"
-      loop: "{{ range(hostvars.localhost.__sglang_rollout.waves[inventory_hostname] | length) | list }}"
+        tasks_from: wave
+      loop: "{{ lookup('gpufleet.inference._fleet', 'waves', undo=__sglang_fleet_undo) }}"
       loop_control:
         loop_var: __sglang_fleet_wave
-      vars:
-        __sglang_fleet_undo: false
 
 - name: After a failure, revert the hosts that must go back
   hosts: "{{ hostvars.localhost.__sglang_rollout.revert_order | default([]) }}"
@@ -58,16 +50,10 @@
   strategy: linear
   serial: 1
   max_fail_percentage: 0
+  vars:
+    __sglang_fleet_undo: true
   tasks:
-    - name: Revert the host
-      ansible.builtin.include_role:
-        name: gpufleet.inference.sglang_fleet
-        tasks_from: "{{ 'wave' if hostvars.localhost.__sglang_rollout.fronted else 'plain_wave' }}"
-      loop: "{{ range(hostvars.localhost.__sglang_rollout.reverts[inventory_hostname] | length) | list }}"
-      loop_control:
-        loop_var: __sglang_fleet_wave
-      vars:
-        __sglang_fleet_undo: true
+    - *waves
 
 - name: Sum up
   hosts: "{{ hostvars.localhost.__sglang_rollout.reporter | default([]) }}"
@@ -76,7 +62,7 @@
   any_errors_fatal: true
   tasks:
     - name: Show the summary
-      gpufleet.inference.sglang_summary:
+      gpufleet.inference._summary:
         rollout: "{{ hostvars.localhost.__sglang_rollout }}"
       register: __sglang_summary
 

@@ -9,7 +9,7 @@
         tasks_from: status
 
     - name: Print them as one table  # noqa: run-once[task]
-      gpufleet.inference.sglang_status:
+      gpufleet.inference._status_table:
         hosts: "{{ dict(ansible_play_hosts_all | zip(results)) }}"
       vars:
         results: "{{ ansible_play_hosts_all | map('extract', hostvars, 'sglang_info') | map('default', {}) }}"

@@ -12,14 +12,12 @@ from ..plugin_utils._host_vars import render
 
 
 class ActionModule(FollowingAction):
-    MODULE = "gpufleet.inference.sglang_adopt"
-
     def _obtain_result(self) -> dict[str, Any]:
         # The reply holds the keys, and at -vvv a connection prints its replies.
         context = self._connection._play_context
         context.no_log, no_log = True, context.no_log
         try:
-            offer = self._call(self.MODULE, self._task.args)
+            offer = self._call(self._task.action, self._task.args)
         finally:
             context.no_log = no_log
         if "entries" not in offer:
@@ -29,11 +27,12 @@ class ActionModule(FollowingAction):
         folder = (dest if dest.name == "host_vars" else dest / "host_vars") / self._variables["inventory_hostname"]
         files = {folder / name: text for name, text in render(offer["entries"]).items()} if offer["entries"] else {}
         new = _unwritten(files, folder)
-        for path in [] if self._task.check_mode else new:
+        if new and not self._task.check_mode:
             folder.mkdir(parents=True, exist_ok=True)
-            mode = 0o600 if path.name == "vault.yml" else 0o644
-            with open(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode), "w", encoding="utf-8") as file:
-                file.write(files[path])
+            for path in new:
+                mode = 0o600 if path.name == "vault.yml" else 0o644
+                with open(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode), "w", encoding="utf-8") as file:
+                    file.write(files[path])
         return {
             "changed": bool(new),
             "adopted": [entry["name"] for entry in offer["entries"]],

@@ -3,6 +3,7 @@
 
 from __future__ import annotations
 
+import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -22,3 +23,9 @@ def about(name: str) -> Iterator[None]:
         yield
     except Failure as failure:
         raise type(failure)(f"{name}: {failure}") from failure
+
+
+def explain(error: BaseException) -> str:
+    if isinstance(error, Failure | OSError):
+        return str(error)
+    return f"This is a fault in gpufleet.inference:\n{''.join(traceback.format_exception(error))}"

@@ -1,18 +1,14 @@
 # SPDX-License-Identifier: GPL-3.0-or-later
-"""File changes that are atomic and survive a power cut."""
+"""These file changes are atomic, and survive a power cut."""
 
 from __future__ import annotations
 
 import fcntl
-import json
 import os
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
-
-from ._errors import Refused
 
 
 def write(path: Path, text: str, mode: int = 0o600, owner: str | None = None) -> None:
@@ -45,24 +41,6 @@ def remove(path: Path) -> None:
 def remove_if_empty(folder: Path) -> None:
     if folder.is_dir() and not any(folder.iterdir()):
         folder.rmdir()
-
-
-def write_record(path: Path, version: int, record: dict[str, Any]) -> None:
-    """Store JSON that only root can read, marked with its format version."""
-    write(path, json.dumps({"format": version, **record}, indent=1) + "\n")
-
-
-def read_record(path: Path, version: int) -> dict[str, Any] | None:
-    try:
-        record: dict[str, Any] = json.loads(path.read_bytes())
-    except FileNotFoundError:
-        return None
-    except ValueError as error:
-        raise Refused(f"{path} is damaged: {error}") from error
-    found = record.pop("format", None)
-    if found != version:
-        raise Refused(f"{path} has format {found}, and this release reads format {version}: upgrade gpufleet.inference")
-    return record
 
 
 @contextmanager

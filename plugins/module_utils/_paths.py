@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-3.0-or-later
-"""Where the collection keeps things on a host."""
+"""The collection keeps its files on a host in these places."""
 
 from __future__ import annotations
 
@@ -7,9 +7,15 @@ from pathlib import Path
 
 STATE = Path("/var/lib/gpufleet")
 MODELS = STATE / "models"
+SERVICES = STATE / "sglang"
+HANDOVER = STATE / "handover.json"
 VOLATILE = Path("/run/gpufleet")
+SHIELDS = VOLATILE / "shields"
+PREPARED = VOLATILE / "prepared"
 CACHES = Path("/var/cache/gpufleet")
 SOFTWARE = Path("/opt/gpufleet")
 UNITS = Path("/etc/systemd/system")
 VOLATILE_UNITS = Path("/run/systemd/system")
+# systemd reads this folder before /etc, and a boot empties it.
+CLAIMS = Path("/run/systemd/system.control")
 SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"

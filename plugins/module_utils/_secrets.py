@@ -5,7 +5,7 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import Any
 
 HIDDEN = "********"
@@ -22,6 +22,11 @@ _BEARER_TOKEN = re.compile(r"(?<=Bearer )(?!\$)[^\s\"'\\]{8,}")
 _URL_CREDENTIALS = re.compile(r"(?<=://)[^/\s]+(?=@)")
 # A shorter secret is hidden only as a whole word, or it would shred every message.
 _DISTINCTIVE_LENGTH = 8
+# Programs act on these fields of a result, so they stay whole even where a secret is the same word.
+IDENTIFIERS = (
+    *("name", "service", "pending", "unit", "url", "version", "python", "job", "variant", "runner_up"),
+    *("operation", "action", "handover", "state", "status", "stage", "phase", "verification"),
+)
 _SWITCH_VALUES = ("0", "1", "true", "false")
 
 
@@ -38,10 +43,10 @@ def secrets_in(env: Mapping[str, Any]) -> list[str]:
     return [value for value in values if value.lower() not in _SWITCH_VALUES]
 
 
-def without_assigned_secrets(line: str) -> str:
+def without_assigned_secrets(line: str, is_secret: Callable[[str], bool] = is_secret_flag) -> str:
     """A line of someone's unit file, cut off at the first secret that it names."""
     for found in re.finditer(r"--([\w-]+)[ =]|(\w+)=", line):
-        if is_secret_flag(found[1]) if found[1] else is_secret_variable(found[2]):
+        if is_secret(found[1]) if found[1] else is_secret_variable(found[2]):
             return line[: found.end()] + HIDDEN
     return line
 
@@ -73,12 +78,12 @@ class Redactor:
                 whole_word = rf"(?<![\w.-]){literal}(?![\w-]|\.\w)"
                 self._patterns[form] = re.compile(literal if len(secret) >= _DISTINCTIVE_LENGTH else whole_word)
 
-    def __call__(self, value: Any) -> Any:
-        """A copy of text, or of JSON-like data, without the secrets."""
+    def __call__(self, value: Any, keep: Collection[str] = ()) -> Any:
+        """Copy text or JSON-like data without the secrets, except in the fields named in `keep`."""
         if isinstance(value, dict):
-            return {key: self(item) for key, item in value.items()}
+            return {key: item if key in keep else self(item, keep) for key, item in value.items()}
         if isinstance(value, list):
-            return [self(item) for item in value]
+            return [self(item, keep) for item in value]
         if not isinstance(value, str):
             return value
         for form in sorted(self._patterns, key=len, reverse=True):

@@ -10,11 +10,23 @@ from collections.abc import Mapping
 from typing import Any
 
 from ._errors import Refused
-from ._systemd.syntax import require_passable
 
 # Where a service listens unless told otherwise. They are SGLang's own defaults too.
 SERVICE_HOST = "127.0.0.1"
 SERVICE_PORT = 30000
+_LOOPBACK_OF = {"0.0.0.0": "127.0.0.1", "::": "::1"}
+_NONCHARACTERS = "".join(chr(plane << 16 | last) for plane in range(17) for last in (0xFFFE, 0xFFFF))
+_UNPASSABLE = re.compile(f"[\0\ud800-\udfff\ufdd0-\ufdef{_NONCHARACTERS}]")
+# The kernel passes no longer argument or variable (MAX_ARG_STRLEN), name included.
+LONGEST_VALUE = 128_000
+
+
+def require_passable(text: str, what: str) -> str:
+    if found := _UNPASSABLE.search(text):
+        raise Refused(f"{what} contains U+{ord(found[0]):04X}, which systemd cannot pass to a process")
+    if len(text.encode()) > LONGEST_VALUE:
+        raise Refused(f"{what} is longer than {LONGEST_VALUE} bytes, which Linux cannot pass to a process")
+    return text
 
 
 def address(host: str, option: str = "host") -> str:
@@ -22,6 +34,12 @@ def address(host: str, option: str = "host") -> str:
         return str(ipaddress.ip_address("127.0.0.1" if host == "localhost" else host.strip("[] ")))
     except ValueError:
         raise Refused(f"{option} must be an IP address of this host, or 0.0.0.0 for all, not {host!r}") from None
+
+
+def url(host: str, port: int, scheme: str = "http") -> str:
+    """Return the address at which a listener is reached from its own host."""
+    host = _LOOPBACK_OF.get(host, host)
+    return f"{scheme}://[{host}]:{port}" if ":" in host else f"{scheme}://{host}:{port}"
 
 
 def is_loopback(host: str) -> bool:

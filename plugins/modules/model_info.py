@@ -154,11 +154,11 @@ from dataclasses import asdict
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils._engine.validation import Validation
 from ..module_utils._errors import Failure
 from ..module_utils._models.checkpoint import read_model
 from ..module_utils._models.download import locate
 from ..module_utils._models.parsers import choose_parsers
+from ..module_utils._sglang.validation import Validation
 
 INTERNAL = ("target_hidden_size", "mtp_declared", "least_loaded_bytes")
 

@@ -56,18 +56,18 @@ files:
   elements: str
 """
 
-from ..module_utils._adoption.offer import offer
+from ..module_utils._adoption import inventory
 from ..module_utils._errors import Failure
-from ..module_utils._jobs.report import Report
-from ..module_utils._rollout.discreet import DiscreetModule, require_root_and_systemd
+from ..module_utils._module import QuietModule, require_root_and_systemd
+from ..module_utils._report import Report
 
 
 def main() -> None:
-    module = DiscreetModule(argument_spec={"dest": {"type": "path", "required": True}}, supports_check_mode=True)
+    module = QuietModule(argument_spec={"dest": {"type": "path", "required": True}}, supports_check_mode=True)
     report = Report()
     try:
         require_root_and_systemd()
-        module.exit_json(**offer(report))
+        module.exit_json(**inventory.describe(report))
     except Failure as failure:
         module.fail_json(msg=report.redact(str(failure)))
 

@@ -73,12 +73,12 @@ restarted:
   type: bool
 """
 
-from ..module_utils._gateway import entry, install
+from ..module_utils._gateway import install
+from ..module_utils._module import QuietModule
 
 
 def main() -> None:
-    entry.answer(
-        install.converge,
+    module = QuietModule(
         argument_spec={
             "state": {"type": "str", "choices": ["present", "absent"], "default": "present"},
             "version": {"type": "str", "default": "1.13.0"},
@@ -94,7 +94,9 @@ def main() -> None:
             "index_url": {"type": "str"},
             "wheelhouse": {"type": "path"},
         },
+        supports_check_mode=True,
     )
+    module.answer(lambda report: install.converge(module.params, report, check_mode=module.check_mode))
 
 
 if __name__ == "__main__":

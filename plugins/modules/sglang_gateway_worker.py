@@ -95,7 +95,9 @@ workers:
     checks: {description: The outcomes of the checks., type: list, elements: dict}
 """
 
-from ..module_utils._gateway import checks, entry, membership
+from ..module_utils._checks.expectations import THROUGH_GATEWAY
+from ..module_utils._gateway import membership
+from ..module_utils._module import QuietModule
 
 
 def main() -> None:
@@ -105,15 +107,16 @@ def main() -> None:
         "state": {"type": "str", "choices": ["present", "known", "drained", "absent"], "default": "present"},
         "min_replicas": {"type": "int", "default": 0},
         "replicas": {"type": "list", "elements": "str", "default": []},
-        "checks": {"type": "list", "elements": "str", "choices": list(checks.THROUGH_GATEWAY), "default": []},
+        "checks": {"type": "list", "elements": "str", "choices": list(THROUGH_GATEWAY), "default": []},
     }
-    entry.answer(
-        membership.converge,
+    module = QuietModule(
         argument_spec={
             "workers": {"type": "list", "elements": "dict", "required": True, "options": worker},
             "timeout": {"type": "float", "default": 60},
         },
+        supports_check_mode=True,
     )
+    module.answer(lambda report: membership.converge(module.params, report, check_mode=module.check_mode))
 
 
 if __name__ == "__main__":

@@ -26,7 +26,7 @@ options:
     description: The SGLang release. V(1.0.1) if left out.
     type: raw
   state:
-    description: V(absent) is refused while a server or a rollback needs the runtime.
+    description: V(absent) is refused while a server, a rollback or another host that shares it needs the runtime.
     type: str
     choices: [present, absent]
     default: present
@@ -105,13 +105,13 @@ removed:
   elements: str
 """
 
-from ..module_utils._rollout import entry
-from ..module_utils._rollout.discreet import DiscreetModule
+from ..module_utils._module import QuietModule
+from ..module_utils._operations import runtime
 from ..module_utils._runtime import recipe
 
 
 def main() -> None:
-    module = DiscreetModule(
+    module = QuietModule(
         argument_spec={
             **recipe.OPTIONS,
             "version": {"type": "raw"},
@@ -120,7 +120,7 @@ def main() -> None:
         },
         supports_check_mode=True,
     )
-    entry.answer(module, module.params, lambda _request, _report: None)
+    module.answer(lambda report: runtime.answer(module.params, report, check_mode=module.check_mode))
 
 
 if __name__ == "__main__":

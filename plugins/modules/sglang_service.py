@@ -171,9 +171,14 @@ options:
     elements: str
     default: []
   force:
-    description: Try a configuration again that failed or was rolled back, and overwrite edits made by hand.
+    description: Try a configuration again that failed or was rolled back, and carry out O(overwrite).
     type: bool
     default: false
+  overwrite:
+    description: The services whose edits by hand O(force) overwrites. If left out, those in O(only) or O(name).
+    type: list
+    elements: str
+    version_added: 0.2.0
   prune:
     description: After a change, remove the runtimes that no revision needs.
     type: bool
@@ -205,7 +210,7 @@ services:
   elements: dict
   contains:
     name: {description: Its name., type: str}
-    action: {description: 'One of none, start, restart, rollback, stop, remove and relink.', type: str}
+    action: {description: 'One of none, start, restart, rollback, stop, remove, relink and update.', type: str}
     done: {description: Whether the action was carried out., type: bool}
     reasons: {description: Why it is needed., type: list, elements: str}
     validated: {description: How far the change was validated., type: str}
@@ -224,35 +229,42 @@ pending:
   elements: str
 """
 
-from ..module_utils._rollout import entry, options, plan
-from ..module_utils._rollout.discreet import DiscreetModule
+from ..module_utils._module import QuietModule
+from ..module_utils._operations import transaction
+from ..module_utils._service import options
+from ..module_utils._service.request import Operation, Request
 
 
 def main() -> None:
     single = [name for name in options.SERVICE if name != "runtime"]
-    module = DiscreetModule(
+    module = QuietModule(
         argument_spec={
             **options.SERVICE,
             **options.SERVICES,
-            "operation": {
-                "type": "str",
-                "choices": ["apply", "prepare", "rollback", "try", "verify"],
-                "default": "apply",
-            },
+            "operation": {"type": "str", "choices": [each.value for each in Operation], "default": "apply"},
             "only": {"type": "list", "elements": "str", "default": []},
             "force": {"type": "bool", "default": False},
+            "overwrite": {"type": "list", "elements": "str"},
             "prune": {"type": "bool", "default": True},
         },
         required_one_of=[("name", "services")],
         mutually_exclusive=[("services", name) for name in single],
         supports_check_mode=True,
     )
-    request = {name: value for name, value in module.params.items() if name not in single}
-    # A survey gives "" for nothing, and "a, b" for two.
-    request["only"] = [name.strip() for name in request["only"] if name.strip()]
-    if request["services"] is None:
-        request["services"] = [{name: module.params[name] for name in single}]
-    entry.answer(module, request, plan.if_settled)
+    given = module.params
+    named = given["overwrite"]
+    if named is None:
+        named = given["only"] or [given["name"] or ""]
+    request = Request(
+        services=[{name: given[name] for name in single}] if given["services"] is None else given["services"],
+        runtime=given["runtime"],
+        operation=Operation(given["operation"]),
+        only=options.names(given["only"]),
+        force=given["force"],
+        overwrite=options.names(named) if given["force"] else [],
+        prune=given["prune"],
+    )
+    module.answer(lambda report: transaction.answer(request, report, check_mode=module.check_mode))
 
 
 if __name__ == "__main__":

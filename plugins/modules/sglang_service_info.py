@@ -67,33 +67,26 @@ services:
     notes: {description: 'Differences, edits by hand and hazards.', type: list, elements: str}
 """
 
-from typing import Any
-
-from ..module_utils._adoption import status
-from ..module_utils._jobs.report import Report
-from ..module_utils._rollout import options, service
-from ..module_utils._rollout.discreet import DiscreetModule, require_root_and_systemd
+from ..module_utils._module import QuietModule
+from ..module_utils._operations import status
+from ..module_utils._report import Report
+from ..module_utils._service import options, service
 
 
 def main() -> None:
-    module = DiscreetModule(
+    module = QuietModule(
         argument_spec={
             "services": {"type": "list", "elements": "dict", "default": []},
             "runtime": {"type": "dict", "default": {}},
         },
         supports_check_mode=True,
     )
-    report = Report()
 
-    def describe() -> dict[str, Any]:
-        require_root_and_systemd()
+    def describe(report: Report) -> object:
         given = options.validated(module.params)
-        return {
-            "changed": False,
-            "services": status.rows(service.parse_all(given["services"], given["runtime"]), report),
-        }
+        return {"services": status.rows(service.parse_all(given["services"], given["runtime"]), report)}
 
-    module.exit_json(**report.outcome_of(describe))
+    module.answer(describe)
 
 
 if __name__ == "__main__":

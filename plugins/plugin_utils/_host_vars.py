@@ -9,7 +9,9 @@ from typing import Any
 
 import yaml
 
-from ..module_utils._secrets import Redactor, holds_secret, is_secret_flag, is_secret_variable, secrets_in
+from ..module_utils._secrets import Redactor, holds_secret, is_secret_variable, secrets_in
+from ..module_utils._sglang.flags import is_secret
+from ._services import plain
 
 _HEADERS = {
     "sglang.yml": "# What this host runs.\n",
@@ -44,7 +46,7 @@ def render(entries: Sequence[Mapping[str, Any]]) -> dict[str, str]:
         return _Reference(f"{{{{ {name} }}}}")
 
     documents = {
-        "sglang.yml": {"sglang_services": [set_apart(each, [each["name"]]) for each in entries]},
+        "sglang.yml": {"sglang_services": [set_apart(each, [each["name"]]) for each in plain(entries)]},
         "vault.yml": vault,
     }
     options: dict[str, Any] = {"sort_keys": False, "allow_unicode": True, "width": 1_000_000}
@@ -56,7 +58,7 @@ def render(entries: Sequence[Mapping[str, Any]]) -> dict[str, str]:
 
 
 def _is_secret(path: list[str], value: Any) -> bool:
-    by_name = is_secret_variable(path[-1]) if path[0] == "env" else is_secret_flag(path[-1])
+    by_name = is_secret_variable(path[-1]) if path[0] == "env" else is_secret(path[-1])
     return not isinstance(value, bool) and (by_name or holds_secret(str(value)))
 
 
@@ -64,13 +66,8 @@ def _represent_text(dumper: yaml.SafeDumper, text: str) -> yaml.ScalarNode:
     if isinstance(text, _Reference):
         return dumper.represent_scalar("tag:yaml.org,2002:str", f"{text}", style='"')
     templated = re.search(r"\{[{%#]|^#jinja2:", text)
-    return dumper.represent_scalar("!unsafe" if templated else "tag:yaml.org,2002:str", "".join(text))
+    return dumper.represent_scalar("!unsafe" if templated else "tag:yaml.org,2002:str", text)
 
 
-# Ansible hands over subclasses of the plain types.
 _Dumper.add_representer(str, _represent_text)
-_Dumper.add_multi_representer(str, _represent_text)
-_Dumper.add_multi_representer(list, _Dumper.represent_list)
-_Dumper.add_multi_representer(dict, _Dumper.represent_dict)
-_Dumper.add_multi_representer(int, lambda dumper, number: dumper.represent_int(int(number)))
-_Dumper.add_multi_representer(float, lambda dumper, number: dumper.represent_float(float(number)))
+_Dumper.add_representer(_Reference, _represent_text)

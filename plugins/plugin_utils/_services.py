@@ -1,8 +1,9 @@
 # SPDX-License-Identifier: GPL-3.0-or-later
-"""`sglang_services`, in whatever form the inventory has delivered it."""
+"""An inventory delivers `sglang_services` in many forms, which are made plain here."""
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import Any
 
 import yaml
@@ -21,3 +22,16 @@ def listed(services: Any) -> list[Any]:
     if not isinstance(services, (list, tuple, type(None))):
         raise Refused("sglang_services must be a list: begin each service with '- name:'")
     return list(services or ())
+
+
+def plain(value: Any) -> Any:
+    """Copy a value without the classes in which Ansible wraps text and vaulted values, and without what is omitted."""
+    if isinstance(value, Mapping):
+        items = ((plain(str(key)), plain(item)) for key, item in value.items())
+        return {key: item for key, item in items if not str(item).startswith("__omit_place_holder__")}
+    if isinstance(value, list | tuple):
+        return [plain(item) for item in value]
+    if value is None or isinstance(value, bool):
+        return value
+    kind = next((kind for kind in (int, float) if isinstance(value, kind)), None)
+    return kind(value) if kind else "".join([*str(value), ""])

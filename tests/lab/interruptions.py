@@ -2,7 +2,7 @@
 """Interrupting a rollout of the stand-in engine at each phase, in each way.
 
 The rollout is frozen as soon as it announces the phase, struck, and thawed. A short phase may be over by then, but
-what is required afterwards holds wherever the blow lands.
+what is required afterwards holds wherever the fault lands.
 """
 
 from __future__ import annotations
@@ -58,14 +58,14 @@ def kill_engines(scene: Scene) -> None:
     scene.machine.infra.run("systemctl kill --signal=KILL %s", f"sglang-{scene.wanted['name']}.*")
 
 
-_BLOWS = (kill_controller, kill_transaction, kill_container, fill_disk, start_second_rollout, kill_engines)
-BLOWS = {blow.__name__: blow for blow in _BLOWS}
-MATRIX = list(itertools.product(PHASES, BLOWS))
+_FAULTS = (kill_controller, kill_transaction, kill_container, fill_disk, start_second_rollout, kill_engines)
+FAULTS = {fault.__name__: fault for fault in _FAULTS}
+MATRIX = list(itertools.product(PHASES, FAULTS))
 
 
-def require_survival(boot: Callable[..., Machine], old: Service, phase: str, blow: str) -> None:
+def require_survival(boot: Callable[..., Machine], old: Service, phase: str, fault: str) -> None:
     machine = boot(own_runtimes=phase == "fetch")
-    _prepare(machine, building=phase == "fetch", small_disk=BLOWS[blow] is fill_disk)
+    _prepare(machine, building=phase == "fetch", small_disk=FAULTS[fault] is fill_disk)
     machine.deploy(old)
     good = changed(old, args={"label": "new"}, version="99.0.2" if phase == "fetch" else old["version"])
     scene = Scene(machine, changed(good, env={"LAB_FAULT": "die_on_long_prompt"}) if phase == "restore" else good)
@@ -75,7 +75,7 @@ def require_survival(boot: Callable[..., Machine], old: Service, phase: str, blo
     machine.await_phase(first, phase, pause=0.005)
     with _frozen(machine):
         passed = machine.passed_checks(first)  # a boot forgets them
-        BLOWS[blow](scene)
+        FAULTS[fault](scene)
     for run in scene.runs:
         finish(run)
     machine.await_job()

@@ -14,10 +14,11 @@ from typing import Any
 from .._commands import run
 from .._errors import Refused
 from .._host import accounts
-from .._rollout.settings import OPTION_OF_FLAG
+from .._sglang import launch_line
+from .._sglang.command import CONFIG, OPTION_OF_FLAG
+from .._sglang.launch_line import LaunchLine
 from .._values import SERVICE_HOST, SERVICE_PORT
-from . import hazards, launch_line
-from .launch_line import LaunchLine
+from . import hazards
 
 # Set anew at each start, by systemd, a shell or a rollout.
 _AMBIENT = re.compile(
@@ -41,7 +42,8 @@ def entry_of(start: Start) -> dict[str, Any]:
         raise Refused(f"the interpreter is given {unknown[0]}, which cannot be carried over")
     python = _interpreter(start)
     args = start.line.args()
-    args = {**_config(python, start, args.pop("config")), **args} if "config" in args else args
+    if path := args.pop(CONFIG, None):
+        args = _config(python, start, path) | args
     defaults = {"host": SERVICE_HOST, "port": SERVICE_PORT, "reasoning_parser": "none", "tool_call_parser": "none"}
     entry = {"model": "", "python": python, "user": start.user, **defaults}
     for flag, option in OPTION_OF_FLAG.items():

@@ -3,21 +3,35 @@
 
 from __future__ import annotations
 
+import os
 import re
 from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
-from .._secrets import Redactor, is_secret_flag
+from .._secrets import Redactor
+from .._sglang.flags import is_secret
 from .._systemd.configuration import Configuration
 from .._values import is_loopback
-from .discovery import with_scripts
 
 _COMMENT = re.compile(r"(^|\s)#.*")
 _KILL_BY_NAME = re.compile(r"\b(pkill|killall)\b|\bfuser\b.*-\w*k|\bxargs\b.*\bkill\b")
 # With a plain kill anywhere in the same text, these come to the same.
 _SEARCH = re.compile(r"\b(pgrep|pidof|lsof|netstat|ss -\w*p|ps( -| aux| ax))|\bnvidia-smi\b.*(compute-apps|pmon|grep)")
+_LARGEST_SCRIPT = 1 << 20
 HOOKS = ("ExecStartPre", "ExecStart", "ExecStartPost", "ExecStop", "ExecStopPost")
+
+
+def with_scripts(words: list[str]) -> str:
+    """Return a command, followed by the text of the shell scripts that it names."""
+    paths = [path for word in words for path in word.split() if path.startswith("/") and os.path.isfile(path)]
+    texts = []
+    for path in paths:
+        with open(path, "rb") as file:
+            head = file.readline(200)
+            if re.match(rb"#!.*sh\b", head) or path.endswith(".sh"):
+                texts.append(os.fsdecode(head + file.read(_LARGEST_SCRIPT)))
+    return "\n".join([" ".join(words), *texts])
 
 
 def kills_by_name(words: list[str]) -> bool:
@@ -35,9 +49,7 @@ def find(configuration: Configuration, args: Mapping[str, Any], entry: Mapping[s
         f"{hook} kills by name (pkill or the like), which hits every SGLang on the host. It is not carried over."
         for hook in killing_hooks(configuration)
     ]
-    found += [
-        f"--{name} is on the command line, where every user can read it." for name in args if is_secret_flag(name)
-    ]
+    found += [f"--{name} is on the command line, where every user can read it." for name in args if is_secret(name)]
     redact = Redactor()
     redact.add([entry.get("api_key", "")])
     found += [

@@ -13,9 +13,10 @@ from typing import Any
 from .. import _paths
 from .._errors import Refused
 from .._host import processes
+from .._sglang import launch_line
 from .._systemd import control
 from .._systemd.configuration import Configuration, keys_in
-from . import carrying, discovery, entries, hazards, launch_line
+from . import directives, entries, hazards
 from .entries import Start
 
 # Anything else around a server, such as sshd or supervisord, has a life of its own that we must not replace.
@@ -46,23 +47,23 @@ def observe(unit: str) -> Observation:
     if not start:
         raise Refused("it is not running, and only a running process can tell what its script does: start it first")
     keys = keys_in("".join(Path(path).read_text(encoding="utf-8", errors="replace") for path in configuration.files))
-    directives = carrying.of_unit(configuration, keys)
+    carried = directives.of_unit(configuration, keys)
     own = {
         "WorkingDirectory": start.folder.replace("%", "%%"),
-        **({} if written else carrying.of_process(configuration, pid)),
+        **({} if written else directives.of_process(configuration, pid)),
     }
-    directives["Service"] = {**directives.get("Service", {}), **own}
+    carried["Service"] = {**carried.get("Service", {}), **own}
     entry: dict[str, Any] = {
         "name": name_for(configuration.unit),
         "adopts": configuration.unit,
         **({} if status.up else {"state": "stopped"}),
     }
-    entry |= {**entries.entry_of(start), "unit": directives}
+    entry |= {**entries.entry_of(start), "unit": carried}
     matches = _same(start, written) and configuration.value("NeedDaemonReload") == "no" if written else None
     found = hazards.find(configuration, start.line.args(), entry)
     if matches is False:
         found.append("The unit was edited after the server started. The inventory describes what is running.")
-    replaced = ", ".join(key for key in keys if key in carrying.REPLACED)
+    replaced = ", ".join(key for key in keys if key in directives.REPLACED)
     notes = [f"From its first change on, the collection's own settings replace {replaced}."] if replaced else []
     return Observation(configuration, entry, pid, found, notes, matches)
 
@@ -126,15 +127,17 @@ def _require_movable(configuration: Configuration) -> None:
 
 def _server_of(status: control.Status) -> int:
     pids = status.pids()
-    servers = discovery.servers_among(pids)
+    servers = launch_line.servers_among(pids)
+    if not servers:
+        return 0
     if len(servers) > 1:
         raise Refused("it runs several servers")
     parents = {pid: int(processes.status(pid, "PPid") or 0) for pid in pids}
-    for pid in pids if servers else ():
+    for pid in pids:
         ancestor = pid
         while ancestor in parents and ancestor != servers[0]:
             ancestor = parents[ancestor]
         names = [os.path.basename(word) for word in processes.command_line(pid)[:2]]
         if ancestor != servers[0] and names and not any(map(_WRAPPERS.fullmatch, names)):
             raise Refused(f"it runs more than SGLang: {processes.describe(pid)}")
-    return servers[0] if servers else 0
+    return servers[0]

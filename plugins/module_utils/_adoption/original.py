@@ -1,66 +1,73 @@
 # SPDX-License-Identifier: GPL-3.0-or-later
-"""A hand-written unit as the revision that serves, and that a rollback returns to."""
+"""A hand-written unit is described as the revision that serves, and that a rollback returns to."""
 
 from __future__ import annotations
 
 import os
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 from .. import _paths
-from .._engine.validation import Installation
 from .._host import accounts
 from .._models import download
 from .._models.repository import Repository
-from .._rollout import compose, fetch, service, settings
-from .._rollout.deployment import Deployment
-from .._rollout.original_slot import ORIGINAL, OriginalSlot
-from .._rollout.service import Service
-from .._rollout.store import Store
+from .._service import defaults, service, settings
+from .._service.revision import HandWritten, SavedFile
+from .._service.service import Service
+from .._service.slots import HAND_WRITTEN, slot_of
+from .._service.snapshot import Deployment, is_crashing
+from .._service.store import Store
+from .._sglang import launch_line
+from .._sglang.validation import Installation
 from .._systemd import control
-from . import carrying, hazards, installed
+from . import directives, hazards
 from .observation import Observation
 
 
 def deployment_of(seen: Observation, name: str) -> Deployment:
-    """Looked at anew in every run, and stored only by the first real change."""
-    store = Store.load(name)
+    """The unit is looked at anew in every run, and stored only by the first real change."""
+    unit, store = seen.configuration.unit, Store.load(name)
     running = service.parse({**seen.entry, "name": name, "state": "started"}, {})
-    python = str(running.python)
-    meaning = settings.interpret(running, python, {}, {})
-    software = installed.package(python, running.env)
-    installation = Installation(installed.version(software), [str(software)] if software else [], {})
-    revision = compose.assemble(running, meaning, installation, _snapshots(running), number=1, filter_log=False)
-    revision.original = _record(seen)
-    store.adopted, store.history, store.last_number = seen.configuration.unit, [1], max(1, store.last_number)
-    slot = OriginalSlot(name, ORIGINAL, store.adopted)
-    return Deployment(store, revision, slot, control.status(slot.unit), meaning.keys, running)
+    python, status = str(running.python), control.status(unit)
+    config = settings.interpret(running, python, {}, {})
+    installation = Installation(*launch_line.installed(python, running.env), grammar={})
+    revision = defaults.new_revision(1, running, config, installation, _snapshots(running))
+    return Deployment(
+        replace(store, adopted=unit, history=[1], last_number=max(1, store.last_number)),
+        replace(revision, hand_written=_record(seen, status)),
+        slot_of(name, HAND_WRITTEN, unit),
+        status,
+        config.keys,
+        is_crashing=is_crashing(status, revision),
+        # Until the first real change, how it boots is the operator's business.
+        enabled=True,
+        disabled=True,
+        unrecorded=running,
+    )
 
 
-def _snapshots(running: Service) -> dict[tuple[str, str | None], str]:
-    """What it has loaded from its user's cache, so that a first change does not fetch a newer model."""
+def _snapshots(running: Service) -> defaults.Snapshots:
+    """Find what it has loaded from its user's cache, so that a first change does not fetch a newer model."""
     account = accounts.find(str(running.user))
     cache = download.cache_of({"HOME": account.pw_dir if account else "/", **running.env})
     found = {
         model: Repository(cache, model[0], foreign=True).unrecorded_snapshot(model[1] or "main")
-        for model in fetch.hub_models(running)
+        for model in running.hub_models
     }
     return {model: str(folder) for model, folder in found.items() if folder}
 
 
-def _record(seen: Observation) -> dict[str, Any]:
+def _record(seen: Observation, status: control.Status) -> HandWritten:
     configuration = seen.configuration
     places = [_paths.UNITS / configuration.unit, _paths.UNITS / "multi-user.target.wants" / configuration.unit]
-    killing = hazards.killing_hooks(configuration)
-    return {
-        "files": {str(path): _contents(path) for path in [*places, *map(Path, configuration.files[1:])]},
-        "wrapped": seen.pid != control.status(configuration.unit).main_pid,
-        # What is left of each hook that kills by name.
-        "harmless": {hook: carrying.commands(configuration, hook) for hook in killing},
-    }
+    return HandWritten(
+        files={str(path): _saved(path) for path in [*places, *map(Path, configuration.files[1:])]},
+        wrapped=seen.pid != status.main_pid,
+        harmless={hook: directives.commands(configuration, hook) for hook in hazards.killing_hooks(configuration)},
+    )
 
 
-def _contents(path: Path) -> dict[str, Any] | None:
+def _saved(path: Path) -> SavedFile | None:
     if path.is_symlink():
-        return {"link": os.readlink(path)}
-    return {"text": os.fsdecode(path.read_bytes()), "mode": path.stat().st_mode & 0o777} if path.exists() else None
+        return SavedFile(link=os.readlink(path))
+    return SavedFile(text=os.fsdecode(path.read_bytes()), mode=path.stat().st_mode & 0o777) if path.exists() else None

@@ -1,0 +1,1 @@
+"""This package puts a server under load and times its answers."""

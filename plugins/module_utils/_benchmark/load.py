@@ -16,9 +16,9 @@ from .._checks.background import Background
 from .._checks.expectations import Expectations
 from .._checks.probe import Probe, connect, essay
 from .._checks.reply import api_shape
-from .._checks.server import EMBEDDINGS
-from .._engine.client import Client, RequestFailed
 from .._errors import Failure, Refused
+from .._http import Client, RequestFailed
+from .._sglang.server import EMBEDDINGS
 from . import figures
 from .figures import Timing
 

@@ -1,0 +1,1 @@
+"""This package asks a running server questions and judges its answers."""

@@ -6,11 +6,11 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import Any
 
-from .._engine.cures import KV_CURE, pool_is_starved
-from .attempts import Verdict, settle
+from .._sglang.cures import KV_CURE, pool_is_starved
+from .._sglang.server import EMBEDDINGS, Server, generation
 from .expectations import Expectations
 from .probe import Probe, essay
-from .server import EMBEDDINGS, Server
+from .retry import Verdict, settle
 
 _SPEED_TOKENS = 64
 _USEFUL_ACCEPT_LENGTH = 1.1
@@ -71,8 +71,7 @@ def speculation(probe: Probe) -> Verdict | None:
         return Verdict("failed", "min_accept_length is set, but the server does not speculate") if floor else None
 
     def generate(attempt: int) -> Verdict:
-        sampling = {"temperature": 0, "max_new_tokens": probe.budget(128)}
-        response = probe.post("/generate", {"text": essay(attempt) + "\n\n", "sampling_params": sampling})
+        response = probe.post(*generation(essay(attempt) + "\n\n", probe.budget(128)))
         verdict = judge_speculation(response.get("meta_info") or {}, algorithm, floor)
         return replace(verdict, answer=response.get("text", ""))
 

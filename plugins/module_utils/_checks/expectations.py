@@ -14,6 +14,8 @@ from .outcome import Outcome
 HEALTH_CHECKS = ("generation", "api_key", "kv_pool", "long_prompt", "parallel", "speculation", "speed", "prompts")
 PARSER_CHECKS = ("reasoning", "reasoning_streamed", "tool_calls", "tool_calls_streamed", "tool_result")
 CHECK_NAMES = HEALTH_CHECKS + PARSER_CHECKS
+# A gateway can spoil these.
+THROUGH_GATEWAY = ("generation", *PARSER_CHECKS)
 
 DEFAULT_MAX_TOKENS = 2048
 

@@ -9,12 +9,12 @@ import uuid
 from dataclasses import replace
 from functools import partial
 
-from .._engine.client import HttpError
-from .attempts import Verdict, settle, worst
+from .._http import HttpError
+from .._sglang.server import EMBEDDINGS
 from .background import Background
 from .probe import KNOWN_ANSWER, Probe, question, temperature
 from .reply import Reply
-from .server import EMBEDDINGS
+from .retry import Verdict, settle, worst
 
 # Beyond SGLang's usual prefill chunk of 8,192 tokens.
 LONG_PROMPT_TOKENS = 10_000

@@ -9,13 +9,13 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from .._engine.client import Client, HttpError
 from .._errors import Failure
-from .attempts import is_busy
+from .._http import Client, HttpError
+from .._sglang.server import CHAT, COMPLETIONS, EMBEDDINGS, Server, describe
 from .expectations import Expectations
 from .markup import as_promised, thinking_fields
 from .reply import Reply, assemble
-from .server import CHAT, COMPLETIONS, EMBEDDINGS, Server, describe
+from .retry import is_busy
 
 # The same question in other words, so that a retry is a new sample even from a deterministic server.
 _QUESTIONS = (

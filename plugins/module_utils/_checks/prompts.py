@@ -5,11 +5,11 @@ from __future__ import annotations
 
 import re
 
-from .attempts import Verdict, settle
+from .._sglang.server import EMBEDDINGS
 from .expectations import Prompt
 from .probe import Probe, temperature
 from .reply import Reply
-from .server import EMBEDDINGS
+from .retry import Verdict, settle
 
 
 def judge_prompt(reply: Reply, prompt: Prompt) -> Verdict:

@@ -5,11 +5,11 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from .attempts import Verdict, settle
+from .._sglang.server import Server
 from .markup import THINKING
 from .probe import Probe, question, temperature
 from .reply import Reply
-from .server import Server
+from .retry import Verdict, settle
 
 
 def judge_reasoning(reply: Reply, server: Server) -> Verdict:

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
-from .._engine.client import RequestFailed
+from .._http import RequestFailed
 
 
 @dataclass

@@ -6,11 +6,11 @@ from __future__ import annotations
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
-from .._engine.client import DEFAULT_TIMEOUT, Client
 from .._errors import Failure, Refused
+from .._http import DEFAULT_TIMEOUT, Client
+from .._sglang.server import describe
 from .._values import text
 from .expectations import Expectations
-from .server import describe
 from .suite import verify
 
 if TYPE_CHECKING:

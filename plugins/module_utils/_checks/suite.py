@@ -9,15 +9,15 @@ from dataclasses import replace
 from functools import partial
 from typing import TypeVar
 
-from .._engine.client import Client, RequestFailed, TimedOut
+from .._http import Client, RequestFailed, TimedOut
+from .._sglang.server import CHAT, start_mark
 from . import capacity, health, reasoning, tools
-from .attempts import Verdict, insist, is_busy
 from .background import Background
 from .expectations import CHECK_NAMES, Expectations
 from .outcome import Outcome, excerpt
 from .probe import Probe, connect
 from .prompts import own_prompt
-from .server import CHAT, start_mark
+from .retry import Verdict, insist, is_busy
 
 __all__ = ["CHECK_NAMES", "Expectations", "verify"]
 

@@ -8,12 +8,12 @@ import re
 from collections.abc import Callable
 from typing import Any
 
-from .attempts import Verdict, settle
+from .._sglang.server import Server
 from .markup import THINKING, TOOLS
 from .probe import Probe, temperature
 from .reasoning import blame, unless_missing
 from .reply import Call, Reply
-from .server import Server
+from .retry import Verdict, settle
 
 # A string, a number and a call without arguments: streaming parsers have lost each of them.
 _PARAMETERS: dict[str, dict[str, type]] = {"get_weather": {"city": str, "days": int}, "get_time": {}}

@@ -1,0 +1,1 @@
+"""This package runs the SMG gateway and keeps its list of workers."""

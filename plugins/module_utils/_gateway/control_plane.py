@@ -9,8 +9,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from .._engine.client import Client
 from .._errors import Failure
+from .._http import Client
 from .settings import UNIT, Settings
 
 _HOLD_PAUSE_MS = 250

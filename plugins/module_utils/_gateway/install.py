@@ -10,12 +10,12 @@ from typing import Any
 
 from .. import _files
 from .._commands import run
-from .._engine.client import Client
 from .._errors import Failure, Refused
 from .._host import accounts, sockets
-from .._jobs.report import Report
+from .._http import Client
+from .._report import Report
 from .._runtime import build
-from .._systemd import control, journal
+from .._systemd import control, log
 from . import replicas, roster
 from .control_plane import ControlPlane, ready
 from .settings import CONFIG, MANIFEST, SECRETS_FILE, STATE, UNIT, UNIT_FILE, USER, Settings, Software
@@ -53,7 +53,8 @@ def converge(options: Mapping[str, Any], report: Report, *, check_mode: bool) ->
     enable = control.systemctl("is-enabled", UNIT, check=False).strip() != "enabled"
     changed = restart or enable or new != old
     if restart:
-        _require_free_ports(new, status)
+        for port, host in new.ports.items():
+            sockets.require_free(host, port, status.pids())
         if not check_mode:
             build.ensure(software, report)
     if changed and software.built():
@@ -70,14 +71,6 @@ def converge(options: Mapping[str, Any], report: Report, *, check_mode: bool) ->
         "url": new.url,
         "diff": {"before": on_disk.get(UNIT_FILE, ""), "after": new.files()[UNIT_FILE]},
     }
-
-
-def _require_free_ports(settings: Settings, status: control.Status) -> None:
-    for port, host in settings.ports.items():
-        sockets.require_own_address(host)
-        taken = [each for each in sockets.on_port(port) if each.listening and sockets.overlap(each.address, host)]
-        if foreign := [each for each in taken if each not in sockets.held_by(status.pids(), taken)]:
-            raise Refused(f"port {port} is already in use by {foreign[0].holder()}")
 
 
 def _validate(settings: Settings) -> None:
@@ -143,7 +136,7 @@ def _start(settings: Settings) -> None:
     client = Client(settings.url, settings.admin_key, validate_certs=False)
     while client.status("/workers") != 200:
         if control.status(UNIT).state != "active" or time.monotonic() > deadline:
-            raise Failure("the gateway did not start:\n" + "\n".join(journal.read(UNIT, began)[-_LOG_LINES:]))
+            raise Failure("the gateway did not start:\n" + "\n".join(log.read(UNIT, began)[-_LOG_LINES:]))
         time.sleep(0.1)
 
 

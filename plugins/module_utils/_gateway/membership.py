@@ -10,9 +10,9 @@ from typing import Any
 
 from .. import _files
 from .._checks import suite
-from .._engine.client import Client
 from .._errors import Failure, Refused
-from .._jobs.report import Report
+from .._http import Client
+from .._report import Report
 from . import replicas, roster
 from .control_plane import ControlPlane, Listing, Worker, ready
 from .roster import Member
@@ -22,7 +22,7 @@ _COURTESY_SECONDS = 10
 
 
 @dataclass(frozen=True)
-class Wish:
+class DesiredWorker:
     name: str
     url: str | None
     state: str
@@ -32,34 +32,36 @@ class Wish:
 
 
 def converge(options: Mapping[str, Any], report: Report, *, check_mode: bool) -> dict[str, Any]:
-    wishes = [Wish(**{**entry, "url": entry["url"] and Client(entry["url"]).url}) for entry in options["workers"]]
+    desired = [DesiredWorker(**{**each, "url": each["url"] and Client(each["url"]).url}) for each in options["workers"]]
     settings = Settings.load()
     if not settings:
         if check_mode:
-            return {"changed": bool(wishes), "workers": []}
+            return {"changed": bool(desired), "workers": []}
         raise Refused("no gateway is installed here: run the role sglang_gateway, or the rollout without --limit")
     report.redact.add(settings.secrets)
     members = roster.load()
-    for wish in (wish for wish in wishes if wish.state != "absent" and not wish.url and wish.name not in members):
-        message = f"the gateway has no worker {wish.name}, only: {', '.join(sorted(members)) or 'none'}"
+    for entry in (
+        entry for entry in desired if entry.state != "absent" and not entry.url and entry.name not in members
+    ):
+        message = f"the gateway has no worker {entry.name}, only: {', '.join(sorted(members)) or 'none'}"
         # The caller is about to stop a server that it believes drained.
-        if wish.state == "drained":
+        if entry.state == "drained":
             raise Refused(message)
         report.warn(message)
     if check_mode:
-        return {"changed": any(_wanted(wish, members) != members.get(wish.name) for wish in wishes), "workers": []}
-    return _Change(settings, ControlPlane(settings, options["timeout"]), report).apply(wishes)
+        return {"changed": any(_wanted(entry, members) != members.get(entry.name) for entry in desired), "workers": []}
+    return _Change(settings, ControlPlane(settings, options["timeout"]), report).apply(desired)
 
 
-def _wanted(wish: Wish, members: Mapping[str, Member]) -> Member | None:
-    known = members.get(wish.name)
-    if wish.state == "absent":
+def _wanted(entry: DesiredWorker, members: Mapping[str, Member]) -> Member | None:
+    known = members.get(entry.name)
+    if entry.state == "absent":
         return None
-    if wish.state == "drained":
+    if entry.state == "drained":
         return known and replace(known, out=True)
-    if known and (wish.state == "known" or not wish.url):
-        return known if wish.state == "known" else Member(known.url)
-    return Member(wish.url) if wish.url else None
+    if known and (entry.state == "known" or not entry.url):
+        return known if entry.state == "known" else Member(known.url)
+    return Member(entry.url) if entry.url else None
 
 
 def _others_of(worker: Worker, listing: Listing, also: Collection[str]) -> list[Worker]:
@@ -67,29 +69,29 @@ def _others_of(worker: Worker, listing: Listing, also: Collection[str]) -> list[
     return [each for each in listing.values() if each != worker and (each.model == worker.model or each.url in also)]
 
 
-def _decide(wish: Wish, members: dict[str, Member], listing: Listing) -> Worker | None:
+def _decide(entry: DesiredWorker, members: dict[str, Member], listing: Listing) -> Worker | None:
     """Edits `members`. Returns the worker if it stays in to be held, as its model has no other."""
-    known, wanted = members.get(wish.name), _wanted(wish, members)
+    known, wanted = members.get(entry.name), _wanted(entry, members)
     worker = listing.get(known.url) if known and not known.out else None
-    if worker and worker.ready and wish.state in ("drained", "absent"):
+    if worker and worker.ready and entry.state in ("drained", "absent"):
         # The gateway goes on listing a worker for some seconds after it has left.
         serving = roster.serving(members)
-        also = [members[name].url for name in wish.replicas if name in members]
+        also = [members[name].url for name in entry.replicas if name in members]
         others = [other for other in _others_of(worker, listing, also) if other.url in serving]
         staying = [other.url for other in others if other.ready]
-        replicas.require_spare(worker.model, [worker.url], staying, wish.min_replicas)
+        replicas.require_spare(worker.model, [worker.url], staying, entry.min_replicas)
         alone = all(other.model != worker.model for other in others)
         # The gateway cannot update a worker that is down, and has nothing to hold for it.
-        if wish.state == "drained" and alone and (worker.held or replicas.is_live(worker.url)):
+        if entry.state == "drained" and alone and (worker.held or replicas.is_live(worker.url)):
             return worker
     if not wanted:
-        members.pop(wish.name, None)
+        members.pop(entry.name, None)
         return None
-    if wish.state == "present":
+    if entry.state == "present":
         # An earlier name of this address would keep it out, or keep it in.
-        for name in [name for name, member in members.items() if member.url == wanted.url and name != wish.name]:
+        for name in [name for name, member in members.items() if member.url == wanted.url and name != entry.name]:
             del members[name]
-    members[wish.name] = wanted
+    members[entry.name] = wanted
     return None
 
 
@@ -98,12 +100,12 @@ class _Change:
         self._settings, self._gateway, self._report = settings, gateway, report
         self._changed = False
 
-    def apply(self, wishes: Sequence[Wish]) -> dict[str, Any]:
+    def apply(self, desired: Sequence[DesiredWorker]) -> dict[str, Any]:
         # The hosts of a batch leave at the same time, and each must see that the others have.
         with _files.locked(STATE):
             before, listing = roster.load(), self._gateway.workers()
             members = dict(before)
-            held = [worker for wish in wishes if (worker := _decide(wish, members, listing))]
+            held = [worker for entry in desired if (worker := _decide(entry, members, listing))]
             if members != before:
                 roster.save(members)
                 self._changed = True
@@ -112,20 +114,20 @@ class _Change:
             self._changed = True
         gone = {member.url for member in before.values()} - roster.serving(members)
         self._gateway.wait(lambda now: not ready(now) & gone, f"stop using {', '.join(sorted(gone))}")
-        self._admit([wish for wish in wishes if wish.state in ("present", "known")], members)
-        owed = {name: member.owes for name, member in before.items()}
+        self._admit([entry for entry in desired if entry.state in ("present", "known")], members)
+        owed = {name: member.failed_checks for name, member in before.items()}
         checks = {
-            wish.name: self._verify(wish.name, members[wish.name], wish.checks or owed.get(wish.name, []))
-            for wish in wishes
-            if wish.state == "present" and wish.name in members
+            entry.name: self._verify(entry.name, members[entry.name], entry.checks or owed.get(entry.name, []))
+            for entry in desired
+            if entry.state == "present" and entry.name in members
         }
         listing = self._gateway.workers()
-        named = dict.fromkeys(wish.name for wish in wishes if wish.name in members)
+        named = dict.fromkeys(entry.name for entry in desired if entry.name in members)
         workers = [_described(name, members[name], listing) | {"checks": checks.get(name, [])} for name in named]
         return {"changed": self._changed, "workers": workers}
 
-    def _admit(self, wishes: Sequence[Wish], members: Mapping[str, Member]) -> None:
-        states = {each.url: wish.state for wish in wishes if (each := members.get(wish.name)) and not each.out}
+    def _admit(self, desired: Sequence[DesiredWorker], members: Mapping[str, Member]) -> None:
+        states = {each.url: entry.state for entry in desired if (each := members.get(entry.name)) and not each.out}
         listing = self._gateway.workers()
         unsettled = [url for url in states if url not in ready(listing) or not listing[url].ordinary]
         live = replicas.live_among(unsettled)
@@ -163,7 +165,7 @@ class _Change:
         if failures := [f"{each.name}: {each.message}" for each in outcomes if each.status == "failed"]:
             if has_peers:
                 with _files.locked(STATE):
-                    roster.save({**roster.load(), name: replace(member, out=True, owes=checks)})
+                    roster.save({**roster.load(), name: replace(member, out=True, failed_checks=checks)})
             raise Failure(f"{name} fails through the gateway: {'; '.join(failures)}")
         if has_peers:
             self._gateway.refresh(worker)

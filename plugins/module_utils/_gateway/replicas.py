@@ -6,17 +6,15 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 
-from .._engine.client import Client
 from .._errors import Refused
+from .._http import Client
+from .._sglang import server
 
-# SGLang gives up on its own health check after 20 s.
-_HEALTH_SECONDS = 25
 _AT_ONCE = 4
 
 
 def is_live(url: str) -> bool:
-    """/health runs the model, and needs no key."""
-    return Client(url, validate_certs=False).status("/health", timeout=_HEALTH_SECONDS) == 200
+    return server.is_live(Client(url, validate_certs=False))
 
 
 def live_among(urls: Sequence[str], probe: Callable[[str], bool] = is_live) -> list[str]:

@@ -5,10 +5,11 @@ from __future__ import annotations
 
 import json
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
+from typing import Any
 
-from .. import _files
-from .settings import FORMAT, MANIFEST, STATE
+from .. import _files, _records
+from .settings import MANIFEST, STATE
 
 _RECORD = STATE / "roster.json"
 
@@ -16,15 +17,27 @@ _RECORD = STATE / "roster.json"
 @dataclass(frozen=True)
 class Member:
     url: str
-    # Left out of the manifest for the time of a change.
+    # It is left out of the manifest for the time of a change.
     out: bool = False
-    # The checks that keep it out, since it failed them through the gateway.
-    owes: list[str] = field(default_factory=list)
+    # It stays out until it passes these through the gateway.
+    failed_checks: list[str] = field(default_factory=list)
+
+
+def _rename_owes(data: dict[str, Any]) -> dict[str, Any]:
+    for member in data["members"].values():
+        member["failed_checks"] = member.pop("owes")
+    return data
+
+
+@dataclass(frozen=True)
+class _Roster:
+    MIGRATIONS = (_rename_owes,)
+
+    members: dict[str, Member]
 
 
 def load() -> dict[str, Member]:
-    record = _files.read_record(_RECORD, FORMAT) or {"members": {}}
-    return {name: Member(**member) for name, member in record["members"].items()}
+    return (_records.read(_Roster, _RECORD) or _Roster({})).members
 
 
 def serving(members: Mapping[str, Member]) -> set[str]:
@@ -35,4 +48,4 @@ def serving(members: Mapping[str, Member]) -> set[str]:
 def save(members: Mapping[str, Member]) -> None:
     manifest = {"version": 1, "workers": [{"url": url} for url in sorted(serving(members))]}
     _files.write(MANIFEST, json.dumps(manifest, indent=1) + "\n", 0o644)
-    _files.write_record(_RECORD, FORMAT, {"members": {name: asdict(member) for name, member in members.items()}})
+    _records.write(_RECORD, _Roster(dict(members)))

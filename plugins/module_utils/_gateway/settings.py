@@ -7,18 +7,16 @@ import json
 import re
 import secrets
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from .. import _files, _paths, _values
-from .._engine import endpoint
+from .. import _paths, _records, _values
 from .._errors import Refused
 from .._runtime.recipe import Recipe
 from .._secrets import has_url_credentials, is_secret_flag
 from .._systemd import syntax
 
-FORMAT = 1
 USER = "gpufleet-gateway"
 UNIT = f"{USER}.service"
 UNIT_FILE = _paths.UNITS / UNIT
@@ -42,6 +40,8 @@ _DEFAULT_ARGS = {
     "log-level": "warn",
 }
 _CERTIFICATE = "tls-cert-path"
+# These are recognised only under their full names.
+_IN_FULL = (*_DEFAULT_ARGS, _CERTIFICATE, "tenant-api-key", "oracle-password")
 _HAVE_OPTIONS = ("host", "port", "api-key", "control-plane-api-keys", "prometheus-host", "prometheus-port")
 _RESERVED = ("worker-urls", "discovery-provider", "discovery-file", "service-discovery", "disable-retries", "help")
 
@@ -105,11 +105,10 @@ class Settings:
     @classmethod
     def load(cls) -> Settings | None:
         """Those that the gateway last started with."""
-        record = _files.read_record(_RECORD, FORMAT)
-        return cls(**record) if record else None
+        return _records.read(cls, _RECORD)
 
     def save(self) -> None:
-        _files.write_record(_RECORD, FORMAT, asdict(self))
+        _records.write(_RECORD, self)
 
     @property
     def ports(self) -> dict[int, str]:
@@ -117,7 +116,7 @@ class Settings:
 
     @property
     def url(self) -> str:
-        return endpoint.url(self.host, self.port, "https" if _CERTIFICATE in self.args else "http")
+        return _values.url(self.host, self.port, "https" if _CERTIFICATE in self.args else "http")
 
     @property
     def secrets(self) -> list[str]:
@@ -171,7 +170,7 @@ class Settings:
             },
             "Install": {"WantedBy": "multi-user.target"},
         }
-        return syntax.unit((section, *entry) for section in sections for entry in sections[section].items() if entry[1])
+        return syntax.unit(each for name in sections for each in syntax.section(name, **sections[name]) if each.value)
 
     @property
     def _secret_args(self) -> list[str]:
@@ -185,7 +184,7 @@ def _args(written: Mapping[str, Any]) -> dict[str, Any]:
         if clash := [flag for flag in (*_HAVE_OPTIONS, *_RESERVED) if flag.startswith(name)]:
             reason = "has an option of its own" if clash[0] in _HAVE_OPTIONS else "is not available"
             raise Refused(f"args: --{clash[0]} {reason}")
-        if meant := [flag for flag in (*_DEFAULT_ARGS, _CERTIFICATE) if flag.startswith(name) and flag != name]:
+        if meant := [flag for flag in _IN_FULL if flag.startswith(name) and flag != name]:
             raise Refused(f"args: write {name} in full, as {meant[0]}")
         if isinstance(_DEFAULT_ARGS.get(name), int) and not re.fullmatch("[0-9]+", str(value)):
             raise Refused(f"args: {name} must be a whole number")

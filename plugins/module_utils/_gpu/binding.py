@@ -9,8 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from .. import _files
-from .._proxmox import guests
-from . import bootfiles, conflicts, installed, live, record
+from . import bootfiles, conflicts, guests, installed, live, record
 from .host import Host, read_host
 from .pci import NVIDIA, VFIO
 from .plan import Plan, Request, plan_binding, plan_removal

@@ -6,7 +6,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from pathlib import Path
 
-from .._proxmox.guests import Vm, read_container_minors, read_vms
+from .._gpu.guests import Vm, read_container_minors, read_vms
 from .boot import Boot, read_boot
 from .holders import Holders, find_holders
 from .iommu import Iommu, read_iommu

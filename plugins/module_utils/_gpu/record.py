@@ -3,15 +3,14 @@
 
 from __future__ import annotations
 
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from pathlib import Path
 
-from .. import _files
+from .. import _files, _records
 
 BOUND = "var/lib/gpufleet-node/binding.json"
 # What is gone from the boot files but still in force. The reboot that ends it also clears /run.
 WITHDRAWN = "run/gpufleet-node/withdrawn.json"
-_FORMAT = 1
 
 
 @dataclass(frozen=True)
@@ -26,11 +25,11 @@ class Record:
 
 
 def load(path: Path) -> Record:
-    return Record(**_files.read_record(path, _FORMAT) or {})
+    return _records.read(Record, path) or Record()
 
 
 def save(path: Path, record: Record) -> None:
     if record == Record():
         _files.remove(path)
     elif record != load(path):
-        _files.write_record(path, _FORMAT, asdict(record))
+        _records.write(path, record)

@@ -1,0 +1,1 @@
+"""This package reads what Linux knows about a host, and adds users and packages to it."""

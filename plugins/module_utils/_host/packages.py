@@ -7,8 +7,7 @@ import os
 from collections.abc import Sequence
 
 from .._commands import run
-from .._jobs.report import Report
-from .._jobs.watch import run_with_progress
+from .._report import Report
 
 _APT = ["apt-get", "--quiet", "--yes", "--option=DPkg::Lock::Timeout=300"]
 
@@ -25,4 +24,4 @@ def ensure(names: Sequence[str], report: Report) -> None:
         env = {**os.environ, "DEBIAN_FRONTEND": "noninteractive", "NEEDRESTART_SUSPEND": "1"}
         # One unreachable source must not matter when the others have the packages.
         run([*_APT, "update"], check=False, env=env)
-        run_with_progress([*_APT, "install", "--no-install-recommends", "--", *missing], report, "apt", env=env)
+        report.run([*_APT, "install", "--no-install-recommends", "--", *missing], lambda: "apt", env=env)

@@ -7,7 +7,7 @@ import ipaddress
 import random
 import socket
 import struct
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -53,11 +53,15 @@ def overlap(first: str, second: str) -> bool:
     return first == second or any(ipaddress.ip_address(address).is_unspecified for address in (first, second))
 
 
-def require_own_address(address: str) -> None:
+def require_free(address: str, port: int, leaving: Collection[int]) -> None:
+    """Refuse an address that cannot be listened on even once the processes in `leaving` have ended."""
     try:
         _bind(address, 0)
     except OSError as error:
         raise Refused(f"cannot listen on {address}: {error.strerror}. Use an address of this host") from error
+    taken = [each for each in on_port(port) if each.listening and overlap(each.address, address)]
+    if foreign := [each for each in taken if not held_by(leaving, [each])]:
+        raise Refused(f"port {port} is already in use by {foreign[0].holder()}")
 
 
 def spare_port(address: str) -> int:

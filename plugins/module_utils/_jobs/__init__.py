@@ -1,0 +1,1 @@
+"""This package runs work in a transient unit, where it outlives the connection."""

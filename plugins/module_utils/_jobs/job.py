@@ -10,13 +10,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from .. import _files, _paths
+from .. import _paths, _records
 from .._systemd import control
 
 # systemd starts no second unit of this name, which makes it the host's lock.
 UNIT = "gpufleet-rollout.service"
 RUNS = _paths.VOLATILE / "runs"
-FORMAT = 1
 # A follower that returned for every line would spend more on ssh than the rollout on its work.
 _GATHER_SECONDS = 2
 _SILENT_SECONDS = 20
@@ -51,10 +50,10 @@ class Job:
         return self.folder / "collected"
 
     def result(self) -> dict[str, Any] | None:
-        return _files.read_record(self.folder / "result.json", FORMAT)
+        return _records.read(dict, self.folder / "result.json")
 
     def finish(self, result: dict[str, Any]) -> None:
-        _files.write_record(self.folder / "result.json", FORMAT, result)
+        _records.write(self.folder / "result.json", result)
 
     def running(self) -> bool:
         return latest() == self and busy()

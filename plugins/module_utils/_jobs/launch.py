@@ -8,9 +8,10 @@ import secrets
 import sys
 import time
 import zipfile
+from collections.abc import Callable
 from typing import Any
 
-from .. import _files
+from .. import _files, _records
 from .._commands import run
 from .._digest import digest
 from .._systemd import syntax
@@ -29,7 +30,18 @@ else:
 """
 
 
-def unfinished(*, uncollected: bool) -> Job | None:
+def answer(entry: str, request: dict[str, Any], at_once: Callable[[], object], *, check_mode: bool) -> object:
+    """Return what `at_once` can answer, or else name a job for the action plugin to follow."""
+    while not (earlier := _unfinished(uncollected=not check_mode)):
+        if result := at_once():
+            return result
+        if job := _launch(entry, request):
+            # A short job then needs no second module.
+            return {"job": job.name, **job.news(0, collect=True)}
+    return {"job": earlier.name, "earlier": True, "same_request": earlier.started.read_text() == digest(request)}
+
+
+def _unfinished(*, uncollected: bool) -> Job | None:
     """The job that is still running or, with `uncollected`, whose result nobody has seen."""
     job = jobs.latest()
     if job and ((job.request.exists() and jobs.busy()) or (uncollected and not job.collected.exists())):
@@ -37,14 +49,14 @@ def unfinished(*, uncollected: bool) -> Job | None:
     return None
 
 
-def launch(entry: str, request: dict[str, Any]) -> Job | None:
+def _launch(entry: str, request: dict[str, Any]) -> Job | None:
     """Run `main("work", NAME)` of the module `entry`, then `main("recover", NAME)` however that ended.
 
     Returns None if another job got there first.
     """
     jobs.RUNS.mkdir(mode=0o700, parents=True, exist_ok=True)
     with _files.locked(jobs.RUNS):
-        if unfinished(uncollected=False):
+        if _unfinished(uncollected=False):
             return None
         # The last job's recovery step may be a moment from exiting.
         while jobs.busy():
@@ -57,7 +69,7 @@ def _start(entry: str, request: dict[str, Any]) -> Job:
     job = Job(secrets.token_hex(6))
     try:
         # Downloads need the proxies and tokens of the task's environment.
-        _files.write_record(job.request, jobs.FORMAT, {"request": request, "environment": dict(os.environ)})
+        _records.write(job.request, {"request": request, "environment": dict(os.environ)})
         # Ansible's own archive of this module holds all the code, and none of the arguments.
         # It is unpacked because Python compiles each file of an archive twice.
         with zipfile.ZipFile(sys.modules[__name__].__spec__.loader.archive) as archive:  # type: ignore[union-attr]
@@ -80,5 +92,5 @@ def _start(entry: str, request: dict[str, Any]) -> Job:
 def _forget_old_jobs() -> None:
     kept = jobs.history()[-_JOBS_KEPT:]
     for job in (Job(folder.name) for folder in jobs.RUNS.iterdir()):
-        for leftover in (job.request, job.code) if job in kept else (job.folder,):
-            _files.remove(leftover)
+        _files.remove(job.request)
+        _files.remove(job.code if job in kept else job.folder)

@@ -1,0 +1,1 @@
+"""This package reads and downloads model checkpoints."""

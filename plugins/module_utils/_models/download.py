@@ -17,7 +17,7 @@ from typing import Any
 
 from .. import _files, _paths
 from .._errors import Failure, Refused
-from .._jobs.report import Report
+from .._report import Report
 from .hub import File, Hub, Listing, is_masked
 from .names import is_hub_id
 from .repository import Repository

@@ -14,8 +14,7 @@ from .. import _paths
 from .._commands import run
 from .._errors import Failure
 from .._host import packages
-from .._jobs.report import Report
-from .._jobs.watch import run_with_progress
+from .._report import Report
 
 _OWN_CLIENT = _paths.SOFTWARE / "huggingface"
 _REQUIREMENT = "huggingface_hub>=1.0,<2"
@@ -72,7 +71,7 @@ class Hub:
     def fetch(self, model: str, names: Sequence[str], options: Sequence[str], progress: Callable[[], str]) -> None:
         argv = [self._interpreter(), "-B", "-m", "huggingface_hub.cli.hf", "download", "--quiet", *options]
         try:
-            run_with_progress([*argv, "--", model, *names], self._report, progress, **self._identity)
+            self._report.run([*argv, "--", model, *names], progress, **self._identity)
         except Failure as failure:
             raise _cannot_download(model, str(failure)) from failure
 

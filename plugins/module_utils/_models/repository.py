@@ -9,11 +9,10 @@ import re
 from contextlib import suppress
 from pathlib import Path
 
-from .. import _files, _paths
+from .. import _files, _paths, _records
 from .._digest import digest
 from .hub import File, Listing, is_masked
 
-_FORMAT = 1
 _BLOCK = 1 << 20
 
 
@@ -28,7 +27,7 @@ class Repository:
         self.folder = cache / f"models--{model.replace('/', '--')}"
         elsewhere = _paths.STATE / "downloaded" / f"{digest(str(self.folder))}.json"
         self.record = elsewhere if foreign else self.folder / "verified.json"
-        record = _files.read_record(self.record, _FORMAT) or {}
+        record = _records.read(dict, self.record) or {}
         # A branch stays at the commit at which it was first listed.
         saved: dict[str, Listing] = record.get("listings", {})
         self.listings = {revision: listing for revision, listing in saved.items() if not is_masked(listing)}
@@ -37,7 +36,7 @@ class Repository:
         self._stamps: dict[str, list[int]] = record.get("stamps", {})
 
     def save(self) -> None:
-        record = {"format": _FORMAT, "listings": self.listings, "finished": self.finished, "stamps": self._stamps}
+        record = {"format": 1, "listings": self.listings, "finished": self.finished, "stamps": self._stamps}
         _files.write(self.record, json.dumps(record), 0o644)
 
     def listing(self, revision: str) -> Listing | None:
@@ -76,8 +75,9 @@ class Repository:
 
     def drop_partial_files(self) -> None:
         """What a killed client left. Their names are unique, so no client takes them up again."""
-        for partial in [] if self.foreign else self.folder.glob("blobs/*.*.incomplete"):
-            partial.unlink()
+        if not self.foreign:
+            for partial in self.folder.glob("blobs/*.*.incomplete"):
+                partial.unlink()
 
     def masked_files(self) -> list[Path]:
         """What the hub's client has stored under asterisks for a caller without access, and would trust for ever."""

@@ -11,7 +11,7 @@ from typing import Any
 
 from .. import _files
 from .._errors import Refused
-from .._jobs.report import Report
+from .._report import Report
 from .._values import text
 from . import download
 from .hub import Hub

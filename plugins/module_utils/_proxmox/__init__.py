@@ -1,0 +1,1 @@
+"""This package creates and configures GPU containers on a Proxmox node."""

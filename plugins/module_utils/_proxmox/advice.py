@@ -8,9 +8,9 @@ import stat
 from pathlib import Path
 
 from .._gpu.sysfs import read
+from .._host.guest_config import Config, is_true
 from . import older_guides
 from .changes import CPUS, Changes, Mount, Wanted
-from .config import Config, is_true
 
 _FIRST_MAPPED_ID = 100000
 

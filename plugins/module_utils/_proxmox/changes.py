@@ -8,8 +8,8 @@ import re
 from dataclasses import dataclass, field
 
 from .._errors import Refused
+from .._host.guest_config import Config, RawKey, format_properties, is_true, parse_properties
 from . import older_guides
-from .config import Config, RawKey, format_properties, is_true, parse_properties
 
 GUARD = "/usr/local/sbin/gpufleet-container-gpus"
 SHARED_NODES = ("/dev/nvidiactl", "/dev/nvidia-uvm", "/dev/nvidia-uvm-tools")

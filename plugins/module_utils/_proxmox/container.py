@@ -10,8 +10,8 @@ from .._errors import Refused
 from .._gpu.pci import read_devices
 from .._gpu.selection import select
 from .._gpu.sysfs import ROOT
+from .._host.guest_config import Config
 from . import advice, creation, resources, templates
-from .config import Config
 from .node import Container
 from .request import Request, validate
 from .resources import NodeNotReady

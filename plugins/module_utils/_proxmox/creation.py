@@ -10,7 +10,7 @@ from .. import _paths
 from .._errors import Refused
 from .._gpu.pci import Device
 from .._gpu.sysfs import read
-from .config import format_properties
+from .._host.guest_config import format_properties
 from .node import Container, as_options, storages
 from .request import Request, is_public_key, parse_network
 from .resources import local_memory

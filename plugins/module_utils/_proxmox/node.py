@@ -12,8 +12,8 @@ from typing import Any
 
 from .._commands import run
 from .._errors import Failure, Refused
-from . import config
-from .config import Config
+from .._host import guest_config as config
+from .._host.guest_config import Config
 
 _LOCK_WAIT = 10
 

@@ -11,7 +11,7 @@ import re
 
 from .._errors import Refused
 from .._gpu.nvidia import MAJOR
-from .config import Config, RawKey, is_true
+from .._host.guest_config import Config, RawKey, is_true
 
 # Every GPU counts, not only the chosen ones, because a card's number can change at a boot.
 _OUR_NODES = r"dev/nvidia(\d+|ctl|-uvm|-uvm-tools)"

@@ -11,8 +11,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from .._errors import Refused
+from .._host.guest_config import is_true, parse_properties
 from .changes import Mount
-from .config import is_true, parse_properties
 
 DRIVER_MOUNT = Mount("/var/lib/gpufleet-node/driver", "/opt/nvidia-driver")
 

@@ -6,18 +6,17 @@ from __future__ import annotations
 import re
 from typing import Any
 
-from .. import _files
+from .. import _files, _records
 from .._errors import Failure, Refused
 from .._gpu.holders import find_holders
 from .._gpu.nvidia import read_driver
 from .._gpu.pci import read_devices
+from .._host.guest_config import Config, replace_raw, reverted
 from . import advice, inside
 from .changes import APPLIED_LIVE, Changes, Wanted, disruptions, plan_changes, restart_reasons
-from .config import Config, replace_raw, reverted
 from .node import Container, as_options, wait_until
 from .request import Request
 
-_RESTART_FORMAT = 1
 _SOMEONE_ELSES_TURN = re.compile(r"detected modified configuration|CT is locked|can't lock file")
 
 
@@ -64,7 +63,7 @@ class Update:
     def _restart_reasons(self, config: Config, changes: Changes) -> list[str]:
         if not self.pid:
             return []
-        owed = _files.read_record(self.owed, _RESTART_FORMAT)
+        owed = _records.read(dict, self.owed)
         return sorted({*restart_reasons(config, changes), *(owed["keys"] if owed and owed["pid"] == self.pid else ())})
 
     def _require_startable(self) -> None:
@@ -87,7 +86,7 @@ class Update:
             )
 
     def _apply_or_undo(self, reasons: list[str], services: list[str]) -> tuple[inside.Inside, list[str]]:
-        owed_before = _files.read_record(self.owed, _RESTART_FORMAT)
+        owed_before = _records.read(dict, self.owed)
         try:
             return self._apply(reasons, services)
         except Failure as failure:
@@ -99,7 +98,7 @@ class Update:
 
     def _apply(self, reasons: list[str], services: list[str]) -> tuple[inside.Inside, list[str]]:
         if reasons:
-            _files.write_record(self.owed, _RESTART_FORMAT, {"pid": self.pid, "keys": reasons})
+            _records.write(self.owed, {"pid": self.pid, "keys": reasons})
         written = self._configure()
         waiting = self._restart_reasons(written, plan_changes(written, self.wanted))
         if waiting and not reasons:
@@ -142,7 +141,7 @@ class Update:
         _files.remove(self.owed)
         if untouched:
             if owed_before:
-                _files.write_record(self.owed, _RESTART_FORMAT, owed_before)
+                _records.write(self.owed, owed_before)
             return
         if pid:
             self.container.pct("shutdown", "--timeout", str(self.request.timeout))

@@ -1,0 +1,1 @@
+"""This package builds and prunes the Python environments that servers run in."""

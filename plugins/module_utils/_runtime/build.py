@@ -4,48 +4,64 @@
 from __future__ import annotations
 
 import os
+from pathlib import Path
 
-from .. import _files, _paths
+from .. import _files, _paths, _records
+from .._digest import digest
 from .._errors import Failure, Refused
 from .._host import packages
-from .._jobs.report import Report
+from .._report import Report
 from .recipe import MANIFESTS, Recipe
 from .resolution import install_requirements
 from .uv import Uv
 
-_FORMAT = 1
+# Containers may share the runtimes, so each runtime lists in this folder the hosts that use it.
+USERS = ".users"
 # What SGLang has wheels for. Ubuntu 22.04 offers a release candidate of 3.11.0, which torch cannot use.
 _PYTHONS = ">=3.11.1,<3.14"
 
 
 def ensure(recipe: Recipe, report: Report) -> bool:
-    """Returns whether it had to be built."""
-    if recipe.built():
+    """Build the runtime unless it is there, mark it as used by this host, and return whether it had to be built."""
+    mark = mark_in(recipe.folder)
+    if recipe.built() and (mark.exists() or not (mark.parent.is_dir() and os.access(mark.parent, os.W_OK))):
         return False
     # The gateway's installation may be at work too, or another container that shares the folder.
     with _files.locked(_paths.SOFTWARE):
-        return not recipe.built() and _build(recipe, report)
+        missing = not recipe.built()
+        if missing:
+            _build(recipe, report)
+        if mark.parent.is_dir():
+            mark.touch()
+    return missing
 
 
-def _build(recipe: Recipe, report: Report) -> bool:
+def mark_in(runtime: Path) -> Path:
+    """Return this host's entry among a runtime's users. Clones of a container share its machine id."""
+    machine = Path("/etc/machine-id").read_text(encoding="ascii") if os.path.exists("/etc/machine-id") else ""
+    return runtime / USERS / f"{os.uname().nodename}-{digest(machine)}"
+
+
+def _build(recipe: Recipe, report: Report) -> None:
     packages.ensure([*recipe.system_packages, *(["git"] if recipe.git else [])], report)
     report.say(f"building the runtime {recipe.name}")
     uv = Uv(recipe, report)
     # After an upgrade of the host's Python, a server may still run on the packages built for the old one.
-    leftovers = [] if any(recipe.folder.glob(MANIFESTS)) else [recipe.folder]
-    for folder in leftovers:
-        _files.remove(folder)
+    is_new = not any(recipe.folder.glob(MANIFESTS))
+    if is_new:
+        _files.remove(recipe.folder)
     try:
         _make_environment(uv, recipe)
         install_requirements(uv, recipe, report)
         installed = uv.run("pip", "freeze", "--python", recipe.python).splitlines()
+        if is_new:
+            (recipe.folder / USERS).mkdir()
         os.sync()
-        _files.write_record(recipe.manifest, _FORMAT, {"installed": installed})
+        _records.write(recipe.manifest, {"installed": installed})
     except BaseException:
-        for folder in leftovers:
-            _files.remove(folder)
+        if is_new:
+            _files.remove(recipe.folder)
         raise
-    return True
 
 
 def _make_environment(uv: Uv, recipe: Recipe) -> None:

@@ -99,11 +99,19 @@ class Recipe:
 
     @property
     def manifest(self) -> Path:
-        """Written last, so an interrupted build has none. Nor has a build for a Python that the host has replaced."""
-        return self.folder / f"built-for-{Path(self.python).resolve().name}.json"
+        return _manifest(self.python)
 
     def built(self) -> bool:
-        return self.manifest.exists()
+        return is_built(self.python)
+
+
+def is_built(python: str) -> bool:
+    return _manifest(python).exists()
+
+
+def _manifest(python: str) -> Path:
+    """It is written last, so an interrupted build has none. Nor has a build for a Python that has been replaced."""
+    return Path(python).parent.parent / f"built-for-{Path(python).resolve().name}.json"
 
 
 def package_name(requirement: str) -> str:

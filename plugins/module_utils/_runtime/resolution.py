@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from .._errors import Failure, Refused
-from .._jobs.report import Report
+from .._report import Report
 from .recipe import Recipe, package_name
 from .uv import Uv
 

@@ -16,7 +16,7 @@ from pathlib import Path
 from .. import _files, _paths
 from .._errors import Failure
 from .._gpu.nvidia import library_path
-from .._jobs.report import Report
+from .._report import Report
 from .recipe import RUNTIMES, Recipe
 from .uv import Uv
 

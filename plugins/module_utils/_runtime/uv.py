@@ -12,8 +12,7 @@ from collections.abc import Sequence
 from .. import _paths
 from .._commands import run
 from .._errors import Refused
-from .._jobs.report import Report
-from .._jobs.watch import run_with_progress
+from .._report import Report
 from .recipe import Recipe
 
 DOWNLOADS = _paths.SOFTWARE / "downloads"
@@ -38,7 +37,7 @@ class Uv:
         refresh = ["--refresh"] if self._recipe.wheelhouse else []
         argv = [self._program, "pip", "install", "--python", self._recipe.python, *options, *refresh, *self._sources]
         stdin = "\n".join(requirements)
-        run_with_progress([*argv, "--requirement", "-"], self._report, label, stdin, env=self._environment(), cwd="/")
+        self._report.run([*argv, "--requirement", "-"], lambda: label, stdin=stdin, env=self._environment(), cwd="/")
 
     def _found(self) -> str | None:
         candidates = filter(None, (shutil.which("uv"), shutil.which("uv", path=_OWN / "bin")))

@@ -1,0 +1,1 @@
+"""This package writes systemd's formats, instructs it and reads its state."""

@@ -60,11 +60,6 @@ def version() -> int:
     return int(systemctl("--version").split()[1])
 
 
-def require_systemd() -> None:
-    if not Path("/run/systemd/system").is_dir():
-        raise Refused("this host does not run systemd")
-
-
 def verify(name: str, text: str) -> None:
     """Refuse a unit that systemd would reject, or of which it would ignore a line."""
     with tempfile.TemporaryDirectory() as folder:

@@ -5,22 +5,15 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
-
-from .._errors import Refused
+from typing import NamedTuple
 
 _PLAIN_WORD = re.compile(r"[A-Za-z0-9_@+=:,./-]+")
-_NONCHARACTERS = "".join(chr(plane << 16 | last) for plane in range(17) for last in (0xFFFE, 0xFFFF))
-_UNPASSABLE = re.compile(f"[\0\ud800-\udfff\ufdd0-\ufdef{_NONCHARACTERS}]")
-# The kernel passes no longer argument or variable (MAX_ARG_STRLEN), name included.
-LONGEST_VALUE = 128_000
 
 
-def require_passable(text: str, what: str) -> str:
-    if found := _UNPASSABLE.search(text):
-        raise Refused(f"{what} contains U+{ord(found[0]):04X}, which systemd cannot pass to a process")
-    if len(text.encode()) > LONGEST_VALUE:
-        raise Refused(f"{what} is longer than {LONGEST_VALUE} bytes, which Linux cannot pass to a process")
-    return text
+class Directive(NamedTuple):
+    section: str
+    key: str
+    value: str
 
 
 def quoted(text: str) -> str:
@@ -43,9 +36,13 @@ def environment_file(env: Mapping[str, str]) -> str:
     return "".join(f'{name}="{value}"\n' for name, value in escaped.items())
 
 
-def unit(directives: Iterable[Sequence[str]]) -> str:
-    """A unit file from (section, key, value) triples, which keep their order within each section."""
+def unit(directives: Iterable[Directive]) -> str:
+    """Write a unit file, in which the directives keep their order within each section."""
     sections: dict[str, str] = {}
     for section, key, value in directives:
         sections[section] = sections.get(section, f"[{section}]\n") + f"{key}={value}\n"
     return "\n".join(sections.values())
+
+
+def section(name: str, **values: str) -> list[Directive]:
+    return [Directive(name, key, value) for key, value in values.items()]

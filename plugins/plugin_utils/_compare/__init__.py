@@ -1,0 +1,1 @@
+"""This package measures the variants of a service and writes the report."""

@@ -6,9 +6,10 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-import yaml  # type: ignore[import-untyped, unused-ignore]
+import yaml
 
-from ...module_utils._secrets import HIDDEN, Redactor, is_secret_flag, is_secret_variable, secrets_in
+from ...module_utils._secrets import HIDDEN, IDENTIFIERS, Redactor, is_secret_variable, secrets_in
+from ...module_utils._sglang.flags import is_secret
 from . import variants
 
 FORMAT = 1
@@ -18,7 +19,6 @@ def document(
     service: variants.Service, changes: Mapping[str, Any], outcomes: Mapping[str, Any], about: Mapping[str, Any]
 ) -> dict[str, Any]:
     """`outcomes` has, by variant, its `levels` and `checks`, or the `stage` at which it failed and the `error`."""
-    service, changes, outcomes = _plain(service), _plain(changes), _plain(outcomes)
     redact = Redactor()
     entries = []
     for name in changes:
@@ -40,7 +40,7 @@ def document(
         "variants": entries,
         "winners": winners(entries),
     }
-    return {"format": FORMAT, **_plain(about), **redact(found)}
+    return {"format": FORMAT, **about, **redact(found, keep=IDENTIFIERS)}
 
 
 def winners(entries: Sequence[Mapping[str, Any]]) -> list[dict[str, Any]]:
@@ -83,7 +83,7 @@ def summary(result: Mapping[str, Any]) -> list[str]:
 
 
 def _secrets(variant: variants.Service) -> list[str]:
-    keys = [str(value) for flag, value in (variant.get("args") or {}).items() if is_secret_flag(flag)]
+    keys = [str(value) for flag, value in (variant.get("args") or {}).items() if is_secret(flag)]
     return [
         secret.strip() for secret in (str(variant.get("api_key", "")), *keys, *secrets_in(variant.get("env") or {}))
     ]
@@ -92,19 +92,7 @@ def _secrets(variant: variants.Service) -> list[str]:
 def _to_paste(variant: variants.Service, changes: Mapping[str, Any]) -> str:
     """The options that the variant changes, each in full."""
     options = {option: variant.get(option) for option in changes}
-    for option, is_secret in (("args", is_secret_flag), ("env", is_secret_variable)):
+    for option, hides in (("args", is_secret), ("env", is_secret_variable)):
         if options.get(option):
-            options[option] = {key: HIDDEN if is_secret(key) else value for key, value in variant[option].items()}
+            options[option] = {key: HIDDEN if hides(key) else value for key, value in variant[option].items()}
     return yaml.safe_dump(options, sort_keys=False, allow_unicode=True, width=1000) if options else ""
-
-
-def _plain(value: Any) -> Any:
-    """Without the subclasses in which Ansible wraps values, which a YAML dumper refuses."""
-    if isinstance(value, Mapping):
-        return {_plain(str(key)): _plain(item) for key, item in value.items()}
-    if isinstance(value, list):
-        return [_plain(item) for item in value]
-    if value is None or isinstance(value, bool):
-        return value
-    kind = next((kind for kind in (int, float) if isinstance(value, kind)), None)
-    return kind(value) if kind else "".join([*str(value), ""])

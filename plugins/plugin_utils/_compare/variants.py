@@ -7,7 +7,8 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from ...module_utils._errors import Refused
-from ...module_utils._rollout.options import SERVICE
+from ...module_utils._service.options import SERVICE
+from ...module_utils._sglang.flags import known_name
 
 Service = dict[str, Any]
 _MERGED = ("args", "env", "unit", "expect")
@@ -78,7 +79,7 @@ def _for_trial(service: Service) -> Service:
 def _keyed(option: str, values: Mapping[str, Any] | None) -> dict[str, Any]:
     if option != "args":
         return dict(values or {})
-    return {str(key).lstrip("-").replace("_", "-"): value for key, value in (values or {}).items()}
+    return {known_name(str(key)): value for key, value in (values or {}).items()}
 
 
 def _present(options: Mapping[str, Any]) -> dict[str, Any]:

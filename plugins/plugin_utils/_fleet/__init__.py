@@ -1,0 +1,1 @@
+"""This package plans a rollout across hosts and keeps its state."""

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-3.0-or-later
-"""Which hosts are changed together, and in which order."""
+"""Hosts are changed in batches, and a host's services in waves."""
 
 from __future__ import annotations
 
@@ -8,22 +8,20 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from ...module_utils._errors import Refused
+from ...module_utils._service.request import Action
 from .inventory import Replica
 
-# The actions that stop a server.
-_RESTARTS, _RETIREMENTS = ("restart", "rollback"), ("stop", "remove")
-DISRUPTIVE = (*_RESTARTS, *_RETIREMENTS)
-# What is to happen to each service that changes, by its replica's name.
-Actions = Mapping[str, str]
+# This is what happens to each service that changes, by its replica's name.
+Actions = Mapping[str, Action]
 
 
 def peers(replica: Replica, fleet: Sequence[Replica]) -> list[Replica]:
-    """The other replicas that its clients can turn to."""
+    """List the other replicas that its clients can turn to."""
     return [each for each in _pool(replica, fleet) if each.name != replica.name]
 
 
 def minimum(replica: Replica, others: int) -> int:
-    """How many of its peers, of which it has `others`, must be live while it is out."""
+    """Say how many of its peers, of which it has `others`, must be live while it is out."""
     retires_the_model = not replica.runs and not others
     if replica.min_replicas is None or retires_the_model or not replica.reachable:
         return min(others, 1)
@@ -44,10 +42,10 @@ def waves(fleet: Sequence[Replica], actions: Actions) -> dict[str, list[list[str
 
 
 def arrange(fleet: Sequence[Replica], actions: Actions, batch_size: int) -> list[list[str]]:
-    """One host first; after that, one replica of each model before the rest of that model."""
+    """Put one host first and, after that, one replica of each model before the rest of that model."""
     changing = _changing(fleet, actions)
     stopping = {
-        host: [each for each in own if actions[each.name] in DISRUPTIVE and each.reachable]
+        host: [each for each in own if actions[each.name].stops_server and each.reachable]
         for host, own in changing.items()
     }
     spare = _spare([each for own in stopping.values() for each in own], fleet)
@@ -88,37 +86,45 @@ def _changing(fleet: Sequence[Replica], actions: Actions) -> dict[str, list[Repl
     return by_host
 
 
-def _stage(action: str) -> int:
-    return 2 if action in _RETIREMENTS else int(action in _RESTARTS)
+def _stage(action: Action) -> int:
+    if not action.stops_server:
+        return 0
+    return 1 if action.starts_server else 2
 
 
 def _turns(own: Sequence[Replica], actions: Actions) -> list[list[str]]:
     # A new replica has to be up before the model can spare an old one.
-    taken = Counter({each.model for each in own if actions[each.name] == "start"})
+    taken = Counter({each.model for each in own if actions[each.name] is Action.START})
     turns: dict[int, list[str]] = {}
     for replica in own:
-        takes_turns = replica.reachable and actions[replica.name] in _RESTARTS
-        turns.setdefault(taken[replica.model] if takes_turns else 0, []).append(replica.service)
-        taken[replica.model] += takes_turns
+        action, turn = actions[replica.name], 0
+        if replica.reachable and action.stops_server and action.starts_server:
+            turn = taken[replica.model]
+            taken[replica.model] += 1
+        turns.setdefault(turn, []).append(replica.service)
     return [turns[turn] for turn in sorted(turns)]
 
 
 def _pool(replica: Replica, fleet: Sequence[Replica]) -> list[Replica]:
+    if not replica.reachable:
+        return []
     return [
         each
-        for each in (fleet if replica.reachable else ())
+        for each in fleet
         if each.model == replica.model and each.runs and each.reachable
         if each.gateways == replica.gateways or set(each.gateways) & set(replica.gateways)
     ]
 
 
 def _spare(replicas: Sequence[Replica], fleet: Sequence[Replica]) -> dict[str, int]:
-    """For each, how many of its model may be out at once, itself included."""
+    """Say for each how many of its model may be out at once, itself included."""
     kinds = {(each.model, tuple(each.gateways)): each for each in replicas}
     pools = {kind: len(_pool(example, fleet)) for kind, example in kinds.items()}
     spare = {}
     for replica in replicas:
-        others = pools[replica.model, tuple(replica.gateways)] - replica.runs
+        others = pools[replica.model, tuple(replica.gateways)]
+        if replica.runs:
+            others -= 1
         wanted = minimum(replica, others)
         if others < wanted:
             raise Refused(

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-3.0-or-later
-"""The fleet as the inventory has it, including the hosts that --limit hides."""
+"""The fleet is read from the inventory, including the hosts that --limit hides."""
 
 from __future__ import annotations
 
@@ -7,13 +7,15 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from ansible.module_utils.common.validation import check_type_dict, check_type_list
-
 from ...module_utils import _values
-from ...module_utils._engine import endpoint
 from ...module_utils._errors import Refused, about
-from .._services import listed
+from ...module_utils._service import options, service
+from ...module_utils._service.service import Service
+from ...module_utils._sglang import command as sglang
+from .._services import listed, plain
 
+# These options say where a service listens and what it serves. The others are its own host's to judge.
+_FACING = ("name", "state", "model", "host", "port", "api_key", "args")
 Hostvars = Mapping[str, Mapping[str, Any]]
 
 
@@ -35,18 +37,18 @@ class Replica:
 
     @property
     def reachable(self) -> bool:
-        """Whether it is a replica to anyone beyond its own host."""
+        """Tell whether it is a replica to anyone beyond its own host."""
         return bool(self.gateways) or not self.private
 
 
 def read(hostvars: Hostvars, servers: Sequence[str], gateways: Sequence[str]) -> list[Replica]:
     present = [gateway for gateway in gateways if hostvars[gateway].get("sglang_gateway_state") != "absent"]
-    fronts = {gateway: names(hostvars[gateway].get("sglang_gateway_services")) for gateway in present}
+    fronts = {gateway: options.names(hostvars[gateway].get("sglang_gateway_services")) for gateway in present}
     replicas = []
     for host in servers:
         variables = hostvars[host]
         with about(host):
-            replicas += [_replica(host, variables, entry, fronts) for entry in _entries(variables)]
+            replicas += [_replica(host, variables, each, fronts) for each in _services(variables)]
     for gateway, only in fronts.items():
         _require_known(hostvars, gateway, set(only) - {replica.service for replica in replicas})
     _require_own_addresses(replicas)
@@ -57,12 +59,12 @@ def gateway_key(hostvars: Hostvars, gateway: str, replicas: Sequence[Replica]) -
     """The gateway passes its clients' key on, and with no key of its own it would let anyone use keyed workers."""
     fronted = {replica.name for replica in replicas if gateway in replica.gateways and replica.runs}
     keys = {
-        name: key
+        name: each.api_key
         for host in dict.fromkeys(replica.host for replica in replicas)
-        for entry in _entries(hostvars[host])
-        if (name := f"{host}/{entry['name']}") in fronted and (key := _key(entry.get("api_key"), f"api_key of {name}"))
+        for each in _services(hostvars[host])
+        if (name := f"{host}/{each.name}") in fronted and each.api_key
     }
-    own = _key(hostvars[gateway].get("sglang_gateway_api_key"), "sglang_gateway_api_key")
+    own = _values.key(plain(hostvars[gateway].get("sglang_gateway_api_key")), "sglang_gateway_api_key")
     wanted = own or next(iter(keys.values()), "")
     if different := [name for name, key in keys.items() if key != wanted]:
         raise Refused(
@@ -73,43 +75,35 @@ def gateway_key(hostvars: Hostvars, gateway: str, replicas: Sequence[Replica]) -
     return wanted
 
 
-def names(value: Any) -> list[str]:
-    """From a list, or from a survey's text."""
-    items = check_type_list(value) if value else ()
-    return [name for item in items if (name := str(item).strip())]
-
-
 def _count(value: Any, variable: str) -> int | None:
-    """From a number, or from a survey's text, which is empty if there was no answer."""
+    """Read a number, or a survey's text, which is empty if there was no answer."""
     text = "" if value is None else str(value).strip()
     if text and not text.isdecimal():
         raise Refused(f"{variable} must be a whole number, not {value!r}")
     return int(text) if text else None
 
 
-def _key(value: Any, option: str) -> str:
-    # Before ansible-core 2.19, a vaulted value is no str.
-    return _values.key(value if isinstance(value, int | float | list | dict | None) else str(value), option) or ""
-
-
-def _entries(variables: Mapping[str, Any]) -> list[dict[str, Any]]:
+def _services(variables: Mapping[str, Any]) -> list[Service]:
     entries = listed(variables.get("sglang_services"))
     if not all(isinstance(entry, dict) and entry.get("name") for entry in entries):
         raise Refused("sglang_services must be a list of mappings, each with a name")
-    return entries
+    facing = [plain({option: entry[option] for option in _FACING if option in entry}) for entry in entries]
+    return [service.read(entry, {}) for entry in options.validated({"services": facing})["services"]]
 
 
 def _require_known(hostvars: Hostvars, gateway: str, unknown: set[str]) -> None:
     # A gateway may also serve the hosts of another fleet.
-    for host in hostvars if unknown else ():
+    for host in hostvars:
+        if not unknown:
+            return
         with about(host):
-            unknown = unknown - {str(entry["name"]) for entry in _entries(hostvars[host])}
+            unknown = unknown - {each.name for each in _services(hostvars[host])}
     if unknown:
         raise Refused(f"{gateway}: sglang_gateway_services names {min(unknown)}, but no host has such a service")
 
 
 def _require_own_addresses(replicas: Sequence[Replica]) -> None:
-    """Or one server's answer would count for the other."""
+    """Two replicas at one address would each be taken for live by the other's answer."""
     owners: dict[tuple[str, str], str] = {}
     for replica in (each for each in replicas if each.runs and each.reachable):
         for pool in replica.gateways or [replica.model]:
@@ -117,29 +111,21 @@ def _require_own_addresses(replicas: Sequence[Replica]) -> None:
                 raise Refused(f"{owner} and {replica.name} are both at {replica.url}: set each host's sglang_address")
 
 
-def _replica(host: str, variables: Mapping[str, Any], entry: Any, fronts: Mapping[str, list[str]]) -> Replica:
-    name = str(entry["name"])
-    try:
-        written = check_type_dict(entry.get("args") or {})
-    except TypeError:
-        raise Refused(f"{name}: args must be a mapping") from None
-    args = {str(flag).strip().lstrip("-").replace("_", "-"): value for flag, value in written.items()}
-    listens = _values.address(str(entry.get("host") or _values.SERVICE_HOST), f"{name}: host")
+def _replica(host: str, variables: Mapping[str, Any], wanted: Service, fronts: Mapping[str, list[str]]) -> Replica:
+    name, listens, runs = wanted.name, wanted.host, wanted.runs
     private = _values.is_loopback(listens)
     if listens in ("0.0.0.0", "::"):
-        # In the form that a URL gives back, so that the gateway sees one address and not two.
+        # A URL gives it back in this form, so that the gateway sees one address and not two.
         listens = str(variables.get("sglang_address") or variables.get("ansible_host") or host).strip("[] \n").lower()
     wanted_by = [gateway for gateway, only in fronts.items() if name in only or not only]
     gateways = [gateway for gateway in wanted_by if gateway == host or not private]
-    runs = (entry.get("state") or "started") in ("started", "restarted")
     if runs and (cut_off := [gateway for gateway in wanted_by if fronts[gateway] and gateway not in gateways]):
         raise Refused(f"{name} listens on loopback, where the gateway {cut_off[0]} cannot reach it: set its host")
-    port = _count(entry.get("port"), f"{name}: port") or _values.SERVICE_PORT
     return Replica(
         host=host,
         service=name,
-        model=str(args.get("served-model-name") or entry.get("model") or "").rstrip("/"),
-        url=endpoint.url(listens, port, "https" if "ssl-certfile" in args else "http"),
+        model=sglang.served_name(wanted.known_flags, wanted.model),
+        url=sglang.url(wanted.known_flags, listens, wanted.port),
         runs=runs,
         private=private,
         min_replicas=_count(variables.get("sglang_min_replicas"), "sglang_min_replicas"),

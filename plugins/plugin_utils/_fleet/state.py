@@ -1,39 +1,54 @@
 # SPDX-License-Identifier: GPL-3.0-or-later
-"""A rollout as plain data, handed from play to play. It holds no secret."""
+"""A rollout's state is handed from play to play. It holds no secret."""
 
 from __future__ import annotations
 
 import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from enum import Enum
 from typing import Any
 
 from ansible.module_utils.parsing.convert_bool import boolean
 
 from ...module_utils._errors import Refused
+from ...module_utils._records import decode, encode
+from ...module_utils._service.options import names
+from ...module_utils._service.request import Action, Operation, ServiceResult
 from . import batches, inventory
 from .inventory import Hostvars, Replica
 
+# Ansible has registered this for a task.
 Result = Mapping[str, Any]
+
+
+class Standing(str, Enum):
+    UNCHANGED = "unchanged"
+    PENDING = "pending"
+    CHANGED = "changed"
+    VERIFIED = "verified"
+    FAILED = "failed"
+    UNREACHABLE = "unreachable"
+    FAILED_BEHIND_GATEWAY = "failed behind the gateway"
+    REVERTED = "reverted"
 
 
 @dataclass
 class Row:
-    """One service of the summary."""
+    """The summary has a row for each service."""
 
     host: str
     service: str
-    action: str = "none"
-    # unchanged, pending, changed, verified, failed, unreachable, "failed behind the gateway" or reverted
-    outcome: str = "unchanged"
+    action: Action = Action.NONE
+    outcome: Standing = Standing.UNCHANGED
     revision: int | None = None
     version: str | None = None
     outage: float | None = None
     batch: int | None = None
-    # How the gateway's clients were kept from it: drained or held.
+    # The gateway's clients were kept from it in this way: drained or held.
     gateway: str | None = None
     earlier_revision: int | None = None
-    # Where it serves now, as seen from its own host.
+    # It serves here now, as seen from its own host.
     url: str | None = None
 
     @property
@@ -43,7 +58,7 @@ class Row:
 
 @dataclass(frozen=True)
 class Wave:
-    """The results of the tasks around one transaction. Those that did not run are empty."""
+    """A wave is one transaction and the tasks around it. The results of those that did not run are empty."""
 
     capacity: Result
     leaving: Result
@@ -60,12 +75,12 @@ class Wave:
 
 @dataclass
 class Rollout:
-    operation: str
+    operation: Operation
     hosts: list[str]
     rows: list[Row] = field(default_factory=list)
     fleet: list[Replica] = field(default_factory=list)
     batches: list[list[str]] = field(default_factory=list)
-    # The services of each transaction, by host.
+    # Each host has a list of services for each of its transactions.
     waves: dict[str, list[list[str]]] = field(default_factory=dict)
     reverts: dict[str, list[list[str]]] = field(default_factory=dict)
     errors: dict[str, str] = field(default_factory=dict)
@@ -73,27 +88,20 @@ class Rollout:
 
     @classmethod
     def load(cls, data: Mapping[str, Any]) -> Rollout:
-        plain = json.loads(str(data["record"]))
-        rows, fleet = [Row(**row) for row in plain["rows"]], [Replica(**each) for each in plain["fleet"]]
-        return cls(**{**plain, "rows": rows, "fleet": fleet})
+        return decode(cls, json.loads(str(data["record"])))
 
     def dump(self) -> dict[str, Any]:
         """Ansible walks through all of a variable at each use, so what the plays do not read is one text."""
         return {
-            "record": json.dumps(self, default=vars),
-            "errors": list(self.errors),
-            "waves": self.waves,
-            "reverts": self.reverts,
-            "fronted": self.fronted,
+            "record": json.dumps(encode(self)),
             "order": [host for batch in self.batches for host in batch],
-            "serial": [len(batch) for batch in self.batches],
+            "serial": [len(batch) for batch in self.batches] or [1],
             "revert_order": list(self.reverts),
             "reporter": [*self.errors, *self.hosts][:1],
         }
 
-    @property
-    def fronted(self) -> bool:
-        return any(replica.gateways for replica in self.fleet)
+    def waves_of(self, host: str, undo: bool) -> list[list[str]]:
+        return (self.reverts if undo else self.waves)[host]
 
     def rows_of(self, host: str, services: Sequence[str]) -> list[Row]:
         return [row for row in self.rows if row.host == host and row.service in services]
@@ -103,14 +111,14 @@ class Rollout:
 
 
 def begin(hostvars: Hostvars, hosts: Sequence[str], options: Mapping[str, Any]) -> Rollout:
-    """From the first pass over `hosts`, which may already have been the whole rollout."""
-    rollout = Rollout(options["operation"], list(hosts))
+    """Plan from the first pass over `hosts`, which may already have been the whole rollout."""
+    rollout = Rollout(Operation(options["operation"]), list(hosts))
     for host in hosts:
         _take_first_result(rollout, host, hostvars[host]["sglang_result"])
-    actions = {row.name: row.action for row in rollout.rows if row.outcome == "pending"}
+    actions = {row.name: row.action for row in rollout.rows if row.outcome is Standing.PENDING}
     try:
         rollout.revert_all = _switch(options["revert"], "sglang_revert_on_failure")
-        only = inventory.names(options["only"])
+        only = names(options["only"])
         if not rollout.errors and (unknown := set(only) - {row.service for row in rollout.rows}):
             raise Refused(f"sglang_only names {', '.join(sorted(unknown))}, but no host of this run has such a service")
         batch_size = batches.size(options["batch_size"], len(hosts))
@@ -137,19 +145,21 @@ def record(rollout: Rollout, host: str, services: Sequence[str], wave: Wave, und
         rollout.fail(host, _message(guard))
     # A gateway that cannot be reached says nothing about the server.
     if _trouble(wave.returning) and not wave.returning.get("unreachable"):
-        for row in (row for row in rows if row.outcome == "changed"):
-            row.outcome = "failed behind the gateway"
+        for row in (row for row in rows if row.outcome is Standing.CHANGED):
+            row.outcome = Standing.FAILED_BEHIND_GATEWAY
     if undo and any(map(_trouble, (wave.capacity, wave.leaving, wave.change, wave.returning))):
         rollout.reverts = {}
 
 
 def choose_reverts(rollout: Rollout) -> None:
-    """Latest first. A server that fails behind the gateway goes back even if the others stay."""
-    outcomes = ("failed behind the gateway", "changed") if rollout.revert_all else ("failed behind the gateway",)
+    """The latest goes back first. A server that fails behind the gateway goes back even if the others stay."""
+    outcomes = [Standing.FAILED_BEHIND_GATEWAY]
+    if rollout.revert_all:
+        outcomes.append(Standing.CHANGED)
     actions = {
-        row.name: "rollback"
+        row.name: Action.ROLLBACK
         for row in rollout.rows
-        if row.action == "restart" and row.outcome in outcomes and row.revision != row.earlier_revision
+        if row.action is Action.RESTART and row.outcome in outcomes and row.revision != row.earlier_revision
     }
     waves = batches.waves(rollout.fleet, actions)
     hosts = [host for batch in reversed(rollout.batches) for host in reversed(batch)]
@@ -163,7 +173,7 @@ def _switch(value: Any, variable: str) -> bool:
         raise Refused(f"{variable} must be true or false, not {value!r}") from None
 
 
-def _schedule(rollout: Rollout, arranged: list[list[str]], actions: Mapping[str, str], check_mode: bool) -> None:
+def _schedule(rollout: Rollout, arranged: list[list[str]], actions: batches.Actions, check_mode: bool) -> None:
     numbers = {host: number for number, batch in enumerate(arranged, 1) for host in batch}
     for row in (row for row in rollout.rows if row.name in actions):
         row.batch = numbers[row.host]
@@ -172,14 +182,18 @@ def _schedule(rollout: Rollout, arranged: list[list[str]], actions: Mapping[str,
         rollout.waves = batches.waves(rollout.fleet, actions)
 
 
+def services_in(result: Result) -> dict[str, ServiceResult]:
+    return {each["name"]: decode(ServiceResult, each) for each in result.get("services") or ()}
+
+
 def _take_first_result(rollout: Rollout, host: str, result: Result) -> None:
-    for service in result.get("services", ()):
-        row = Row(host, service["name"], service["action"], earlier_revision=service["revision"])
+    for service in services_in(result).values():
+        row = Row(host, service.name, service.action, earlier_revision=service.revision)
         _update(row, service)
-        if row.action != "none":
-            row.outcome = "changed" if service["done"] else "pending"
-        elif rollout.operation == "verify":
-            row.outcome = "verified"
+        if service.action is not Action.NONE:
+            row.outcome = Standing.CHANGED if service.done else Standing.PENDING
+        elif rollout.operation is Operation.VERIFY:
+            row.outcome = Standing.VERIFIED
         rollout.rows.append(row)
     if _trouble(result):
         rollout.rows += [Row(host, name, outcome=_failure(result)) for name in result.get("pending") or ["-"]]
@@ -187,12 +201,16 @@ def _take_first_result(rollout: Rollout, host: str, result: Result) -> None:
 
 
 def _take_change(rollout: Rollout, host: str, rows: Sequence[Row], result: Result, undo: bool) -> None:
-    services = {service["name"]: service for service in result.get("services") or ()}
+    services = services_in(result)
     for row in rows:
-        service = services.get(row.service, {})
-        _update(row, service)
-        if service.get("done") or not _trouble(result):
-            row.outcome = "reverted" if undo else "changed"
+        if service := services.get(row.service):
+            _update(row, service)
+        if service and service.done:
+            row.outcome = Standing.REVERTED if undo else Standing.CHANGED
+        elif service and service.action is Action.NONE:
+            row.outcome = Standing.UNCHANGED
+        elif not _trouble(result):
+            rollout.fail(host, f"the change of {row.service} was not carried out")
         elif not undo:
             row.outcome = _failure(result)
     if result.get("unreachable"):
@@ -201,18 +219,16 @@ def _take_change(rollout: Rollout, host: str, rows: Sequence[Row], result: Resul
         rollout.fail(host, _message(result))
 
 
-def _update(row: Row, service: Result) -> None:
-    if "revision" in service:
-        row.revision, row.version, row.outage = service["revision"], service["version"], service.get("outage")
-        row.url = service["url"]
+def _update(row: Row, service: ServiceResult) -> None:
+    row.revision, row.version, row.outage, row.url = service.revision, service.version, service.outage, service.url
 
 
 def _trouble(result: Result) -> bool:
     return bool(result.get("failed") or result.get("unreachable"))
 
 
-def _failure(result: Result) -> str:
-    return "unreachable" if result.get("unreachable") else "failed"
+def _failure(result: Result) -> Standing:
+    return Standing.UNREACHABLE if result.get("unreachable") else Standing.FAILED
 
 
 def _items(result: Result) -> list[Result]:

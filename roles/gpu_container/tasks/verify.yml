@@ -14,5 +14,6 @@
   ansible.builtin.include_role:
     name: gpufleet.inference.sglang
   vars:
-    sglang_operation: verify
-    sglang_only: "{{ __gpu_container_names }}"
+    __sglang_step:
+      operation: verify
+      only: "{{ __gpu_container_names }}"

@@ -2,4 +2,3 @@
 sglang_services: []
 sglang_only: []
 sglang_force: false
-sglang_operation: apply

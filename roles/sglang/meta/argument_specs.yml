@@ -17,11 +17,12 @@ argument_specs:
         elements: str
         default: []
       sglang_force:
-        description: Try a configuration again that failed or was rolled back, and overwrite edits made by hand.
+        description:
+          - Try a configuration again that failed or was rolled back.
+          - Also overwrite edits made by hand to the services that O(sglang_only) names.
         type: bool
         default: false
       sglang_operation:
-        description: What to do. V(prepare) only fetches and validates.
+        description: What to do, V(apply) if left out. V(prepare) only fetches and validates. The playbooks choose their own.
         type: str
         choices: [apply, prepare, rollback, try, verify]
-        default: apply

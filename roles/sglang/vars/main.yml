@@ -1,4 +1,5 @@
 ---
+__sglang_operation: "{{ __sglang_step.operation | default(sglang_operation | default('apply')) }}"
 # Not `none`, which ansible-core 2.18 turns into an empty string.
 __sglang_runtime:
   packages: "{{ sglang_runtime_packages | default(omit) }}"

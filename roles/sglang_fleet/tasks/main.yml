@@ -6,9 +6,8 @@
         name: gpufleet.inference.sglang
         rolespec_validate: false
       vars:
-        sglang_operation: "{{ 'prepare' if __sglang_fleet_goal == 'apply' and not __sglang_fleet_at_once else __sglang_fleet_goal }}"
-      # A rollback has nothing to fetch, so its preparation is a dry run.
-      check_mode: "{{ ansible_check_mode or (__sglang_fleet_goal == 'rollback' and not __sglang_fleet_at_once) }}"
+        __sglang_step: "{{ __sglang_fleet_first_pass }}"
+      check_mode: "{{ __sglang_fleet_first_pass.check_mode }}"
       ignore_unreachable: true
   rescue:
     # The summary fails the run.
@@ -19,9 +18,7 @@
 - name: Plan the batches  # noqa: run-once[task]
   ansible.builtin.set_fact:
     __sglang_rollout: >-  # noqa: var-naming[no-role-prefix]
-      {{ lookup('gpufleet.inference.fleet', 'plan', operation=__sglang_fleet_goal, check_mode=ansible_check_mode,
-                servers=__sglang_fleet_servers, gateways=__sglang_fleet_gateways, only=sglang_only | default([]),
-                batch_size=sglang_batch_size | default(1), revert=sglang_revert_on_failure | default(false)) }}
+      {{ lookup('gpufleet.inference._fleet', 'plan', goal=__sglang_fleet_goal) }}
   run_once: true
   delegate_to: localhost
   delegate_facts: true

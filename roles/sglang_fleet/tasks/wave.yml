@@ -3,13 +3,19 @@
 - name: Take the services out and change them
   ignore_unreachable: true
   block:
-    - name: Count the live replicas
-      ansible.builtin.import_tasks: count.yml
+    - name: Count the live replicas that are behind no gateway  # noqa: run-once[task]
+      gpufleet.inference._replica_check:
+        models: "{{ __sglang_fleet_models }}"
+      vars:
+        __sglang_fleet_models: "{{ lookup('gpufleet.inference._fleet', 'capacity', **__sglang_fleet_now) }}"
+      when: __sglang_fleet_models | length > 0
+      run_once: true
+      register: __sglang_fleet_capacity
 
     - name: Drain or hold in the gateways, if enough replicas are live
       gpufleet.inference.sglang_gateway_worker:
         workers: "{{ item.workers }}"
-      loop: "{{ lookup('gpufleet.inference.fleet', 'leaving', wave=__sglang_fleet_wave, undo=__sglang_fleet_undo) }}"
+      loop: "{{ lookup('gpufleet.inference._fleet', 'leaving', **__sglang_fleet_now) }}"
       loop_control:
         label: "{{ item.workers | map(attribute='name') | join(', ') }}"
       when: __sglang_fleet_capacity is reachable
@@ -17,7 +23,11 @@
       register: __sglang_fleet_leaving
 
     - name: Change the services
-      ansible.builtin.import_tasks: change.yml
+      ansible.builtin.import_role:
+        name: gpufleet.inference.sglang
+        rolespec_validate: false
+      vars:
+        __sglang_step: "{{ lookup('gpufleet.inference._fleet', 'change', **__sglang_fleet_now) }}"
       when: __sglang_fleet_capacity is reachable and __sglang_fleet_leaving is reachable
   rescue:
     - name: Stop after this batch
@@ -30,7 +40,7 @@
     - name: Put back into the gateways, and verify through them
       gpufleet.inference.sglang_gateway_worker:
         workers: "{{ item.workers }}"
-      loop: "{{ lookup('gpufleet.inference.fleet', 'returning', wave=__sglang_fleet_wave, undo=__sglang_fleet_undo) }}"
+      loop: "{{ lookup('gpufleet.inference._fleet', 'returning', **__sglang_fleet_now) }}"
       loop_control:
         label: "{{ item.workers | map(attribute='name') | join(', ') }}"
       delegate_to: "{{ item.gateway }}"
@@ -40,5 +50,14 @@
       ansible.builtin.debug:
         msg: No further host is changed.
 
-- name: Record the batch
-  ansible.builtin.import_tasks: record.yml
+- name: Record the batch  # noqa: run-once[task]
+  ansible.builtin.set_fact:
+    __sglang_rollout: >-  # noqa: var-naming[no-role-prefix]
+      {{ lookup('gpufleet.inference._fleet', 'record', **__sglang_fleet_now) }}
+  run_once: true
+  delegate_to: localhost
+  delegate_facts: true
+
+- name: End the remaining batches after a failure, which the summary reports
+  ansible.builtin.meta: end_play
+  when: hostvars.localhost.__sglang_rollout.stop

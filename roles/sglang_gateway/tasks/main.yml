@@ -5,7 +5,7 @@
     version: "{{ sglang_gateway_version | default(omit) }}"
     host: "{{ sglang_gateway_host | default(omit) }}"
     port: "{{ sglang_gateway_port | default(omit) }}"
-    api_key: "{{ lookup('gpufleet.inference.fleet', 'key', servers=__sglang_gateway_servers) }}"
+    api_key: "{{ lookup('gpufleet.inference._fleet', 'gateway_key') }}"
     admin_key: "{{ sglang_gateway_admin_key | default(omit) }}"
     allow_unauthenticated: "{{ sglang_gateway_allow_unauthenticated | default(omit) }}"
     metrics_host: "{{ sglang_gateway_metrics_host | default(omit) }}"
@@ -18,6 +18,5 @@
 - name: Give it the inventory's workers
   gpufleet.inference.sglang_gateway_worker:
     workers: >-
-      {{ lookup('gpufleet.inference.fleet', 'workers', servers=__sglang_gateway_servers,
-                in_rollout=__sglang_gateway_in_rollout | default(false)) }}
+      {{ lookup('gpufleet.inference._fleet', 'gateway_workers', in_rollout=__sglang_gateway_in_rollout | default(false)) }}
   when: sglang_gateway_state == 'present'

@@ -3,8 +3,9 @@ import shlex
 
 import pytest
 import yaml
-from ansible_collections.gpufleet.inference.plugins.module_utils._adoption import hazards, launch_line
+from ansible_collections.gpufleet.inference.plugins.module_utils._adoption import hazards
 from ansible_collections.gpufleet.inference.plugins.module_utils._errors import Refused
+from ansible_collections.gpufleet.inference.plugins.module_utils._sglang import launch_line
 from ansible_collections.gpufleet.inference.plugins.module_utils._systemd.configuration import expand
 from ansible_collections.gpufleet.inference.plugins.plugin_utils import _host_vars
 

@@ -1,17 +1,24 @@
 # SPDX-License-Identifier: GPL-3.0-or-later
+import json
 import re
-from pathlib import Path
 
 import pytest
 import yaml
-from ansible import template
-from ansible.errors import AnsibleFilterError
-from ansible.parsing.dataloader import DataLoader
-from ansible_collections.gpufleet.inference.plugins.filter.compare_plan import compare_plan
-from ansible_collections.gpufleet.inference.plugins.filter.compare_report import compare_report
+from ansible_collections.gpufleet.inference.plugins.module_utils._errors import Failure, Refused
+from ansible_collections.gpufleet.inference.plugins.plugin_utils._compare import comparison, page, results, variants
+from ansible_collections.gpufleet.inference.plugins.plugin_utils._services import listed
 
 KIMI = {"name": "kimi", "model": "/m", "api_key": "sesame-1234", "args": {"tp_size": 8, "--enable-x": True}}
 ABOUT = {"host": "llm1", "time": "2027-01-01T00:00:00Z"}
+
+
+def compare_plan(services, name, changes):
+    return {"variants": variants.expand(variants.original(listed(services), name), changes)}
+
+
+def compare_report(outcomes, service, changes, about):
+    document = results.document(service, changes, outcomes, about)
+    return {"json": document, "html": page.page(document), "summary": results.summary(document)}
 
 
 def measured(*speeds):
@@ -54,7 +61,7 @@ def test_variants_merge_by_key_and_the_unchanged_one_goes_first():
     ],
 )
 def test_bad_plans(name, changes, message):
-    with pytest.raises(AnsibleFilterError, match=message):
+    with pytest.raises(Refused, match=message):
         compare_plan([KIMI, {"name": "qwen"}], name, changes)
 
 
@@ -90,7 +97,7 @@ def test_report_with_nothing_measured():
 
 @pytest.mark.parametrize("services", [KIMI, ["kimi"], [KIMI | {"args": "tp-size=8"}]])
 def test_services_of_another_shape_are_refused(services):
-    with pytest.raises(AnsibleFilterError, match=r"must be a (list|dictionary)"):
+    with pytest.raises(Refused, match=r"must be a (list|dictionary)"):
         compare_plan(services, "", {"a": {}})
 
 
@@ -117,7 +124,68 @@ def test_twenty_variants_have_their_own_colours_and_stay_inside_the_plot():
     [([1, 8], [1, 8]), ("1, 8", [1, 8]), ((1, 8), [1, 8]), (["1", "8", 8], [1, 8]), (8, [8]), ("8", [8])],
 )
 def test_concurrency_as_extra_vars_and_ini_files_give_it(written, levels):
-    role = yaml.safe_load((Path(__file__).parents[3] / "roles/sglang_compare/vars/main.yml").read_text())
-    templar = template.Templar(DataLoader(), {"sglang_compare_concurrency": written})
-    trusted = getattr(template, "trust_as_template", str)  # new in ansible-core 2.19
-    assert templar.template(trusted(role["__sglang_compare_levels"])) == levels
+    assert comparison.levels(written) == levels
+
+
+class ScriptedHost:
+    """A stand-in for the modules. A variant's label says at which call it fails."""
+
+    def __init__(self, drift="none"):
+        self.calls, self.label, self.drift = [], None, drift
+
+    def __call__(self, module, arguments, check_mode):
+        if module == "sglang_benchmark":
+            failed = self.label == "load"
+            return {"failed": failed, "msg": "too busy", **measured(100 if self.label else 50)}
+        operation, label = arguments["operation"], arguments["services"][0]["args"].get("label")
+        self.calls.append((operation, label, check_mode))
+        if label == operation:
+            return {"failed": True, "msg": f"no {operation}"}
+        done = operation in ("try", "apply") and label != self.label and not check_mode
+        if done:
+            self.label = label
+        return {"services": [{"name": "kimi", "action": "restart" if done else self.drift, "done": done}]}
+
+
+def run(host, folder, labels, check_mode=False):
+    changes = {"base": {}} | {label: {"args": {"label": label}} for label in labels}
+    options = {"service": "", "variants": changes, "concurrency": 1, "benchmark": {}, "output": str(folder)}
+    return comparison.Comparison("llm1", [KIMI], options, host, print).run(check_mode=check_mode)
+
+
+def test_each_failure_is_reported_at_its_stage_and_the_original_returns(tmp_path):
+    host = ScriptedHost()
+    result = run(host, tmp_path, ["prepare", "try", "load", "good"])
+    (report,) = tmp_path.glob("*.json")
+    stages = [each.get("stage") for each in json.loads(report.read_text())["variants"]]
+    assert stages == [None, "validate", "deploy", "carry the load", None]
+    assert result["ansible_stats"]["data"]["sglang_compare"]["llm1"]["winners"][0]["variant"] == "good"
+    assert not result["failed"]
+    assert ("try", "prepare", False) not in host.calls
+    assert ("verify", None, False) in host.calls
+    assert host.label is None
+
+
+def test_check_mode_only_validates(tmp_path):
+    host = ScriptedHost()
+    run(host, tmp_path / "new", ["good"], check_mode=True)
+    assert host.calls == [("apply", None, True), ("prepare", None, True), ("prepare", "good", True)]
+    assert not (tmp_path / "new").exists()
+
+
+def test_a_service_that_differs_from_the_inventory_is_not_compared(tmp_path):
+    with pytest.raises(Refused, match="Roll it out before"):
+        run(ScriptedHost(drift="restart"), tmp_path, ["good"])
+
+
+def test_the_report_is_written_even_if_the_original_does_not_return(tmp_path):
+    host = ScriptedHost()
+
+    def no_way_back(module, arguments, check_mode):
+        if arguments.get("operation") == "apply" and not check_mode:
+            return {"failed": True, "msg": "no way back"}
+        return host(module, arguments, check_mode)
+
+    with pytest.raises(Failure, match="no way back"):
+        run(no_way_back, tmp_path, ["good"])
+    assert len(list(tmp_path.iterdir())) == 2

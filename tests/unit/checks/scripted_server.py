@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from ansible_collections.gpufleet.inference.plugins.module_utils._checks.suite import Expectations, verify
-from ansible_collections.gpufleet.inference.plugins.module_utils._engine.client import Client, HttpError
+from ansible_collections.gpufleet.inference.plugins.module_utils._http import Client, HttpError
 
 WEATHER = ("get_weather", '{"city": "Paris", "days": 2}')
 TIME = ("get_time", "{}")

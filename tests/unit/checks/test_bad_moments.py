@@ -5,9 +5,9 @@ import time
 from http.server import BaseHTTPRequestHandler
 
 import pytest
-from ansible_collections.gpufleet.inference.plugins.module_utils._checks import attempts
+from ansible_collections.gpufleet.inference.plugins.module_utils._checks import retry
 from ansible_collections.gpufleet.inference.plugins.module_utils._checks.reply import assemble
-from ansible_collections.gpufleet.inference.plugins.module_utils._engine.client import Client, TimedOut
+from ansible_collections.gpufleet.inference.plugins.module_utils._http import Client, TimedOut
 from scripted_server import Answer, ScriptedServer, failed, serving
 
 FULL = "The request queue is full."
@@ -65,8 +65,8 @@ def test_full_queue_reported_inside_a_stream_does_not_fail():
 def test_errors_are_retried_after_growing_pauses(monkeypatch, first):
     """sglang/issues/35884"""
     pauses = []
-    monkeypatch.setattr(attempts, "_FIRST_PAUSE_SECONDS", 0.1)
-    monkeypatch.setattr(attempts.time, "sleep", pauses.append)
+    monkeypatch.setattr(retry, "_FIRST_PAUSE_SECONDS", 0.1)
+    monkeypatch.setattr(retry.time, "sleep", pauses.append)
     server = ScriptedServer(lambda request: len(server.requests) >= first and sum(pauses) < 1 and Answer(status=503))
     assert not failed(server.verify())
     assert pauses == [0.1, 0.2, 0.4, 0.8]
@@ -103,5 +103,5 @@ def test_endless_stream_is_a_bad_attempt_at_16_mib():
                 self.wfile.write(b'data: {"choices": [{"delta": {"content": "%s"}}]}\n\n' % (b"x" * 10_000))
 
     with serving(Endless) as url:
-        verdict = attempts.settle(lambda attempt: assemble(Client(url).stream("/chat", {})), faults=1)
+        verdict = retry.settle(lambda attempt: assemble(Client(url).stream("/chat", {})), faults=1)
     assert (verdict.status, verdict.message) == ("failed", "/chat sent more than 16 MiB (1 of 1 attempts)")

@@ -4,8 +4,8 @@ import threading
 import pytest
 from ansible_collections.gpufleet.inference.plugins.module_utils._benchmark.figures import Timing, of_level
 from ansible_collections.gpufleet.inference.plugins.module_utils._benchmark.load import Workload, measure
-from ansible_collections.gpufleet.inference.plugins.module_utils._engine.client import Client
 from ansible_collections.gpufleet.inference.plugins.module_utils._errors import Failure, Refused
+from ansible_collections.gpufleet.inference.plugins.module_utils._http import Client
 from scripted_server import Answer, ScriptedServer
 
 

@@ -5,15 +5,15 @@ import random
 import threading
 
 import pytest
-from ansible_collections.gpufleet.inference.plugins.module_utils._checks.excuses import blocking
 from ansible_collections.gpufleet.inference.plugins.module_utils._checks.expectations import (
     CHECK_NAMES,
     Expectations,
     Prompt,
 )
+from ansible_collections.gpufleet.inference.plugins.module_utils._checks.known_failures import blocking
 from ansible_collections.gpufleet.inference.plugins.module_utils._checks.outcome import Outcome
-from ansible_collections.gpufleet.inference.plugins.module_utils._engine.client import Client
 from ansible_collections.gpufleet.inference.plugins.module_utils._errors import Refused
+from ansible_collections.gpufleet.inference.plugins.module_utils._http import Client
 from scripted_server import WEATHER, Answer, ScriptedServer, failed
 
 BANGS = Answer("!" * 40, finish="length")

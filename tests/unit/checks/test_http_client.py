@@ -4,14 +4,14 @@ import threading
 from http.server import BaseHTTPRequestHandler
 
 import pytest
-from ansible_collections.gpufleet.inference.plugins.module_utils._engine import client as client_module
-from ansible_collections.gpufleet.inference.plugins.module_utils._engine.client import (
+from ansible_collections.gpufleet.inference.plugins.module_utils import _http as client_module
+from ansible_collections.gpufleet.inference.plugins.module_utils._errors import Refused
+from ansible_collections.gpufleet.inference.plugins.module_utils._http import (
     Client,
     HttpError,
     RequestFailed,
     TimedOut,
 )
-from ansible_collections.gpufleet.inference.plugins.module_utils._errors import Refused
 from scripted_server import serving
 
 

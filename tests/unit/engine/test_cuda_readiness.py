@@ -8,8 +8,8 @@ import subprocess
 import sys
 
 import pytest
-from ansible_collections.gpufleet.inference.plugins.module_utils._engine import cuda
 from ansible_collections.gpufleet.inference.plugins.module_utils._errors import Refused
+from ansible_collections.gpufleet.inference.plugins.module_utils._sglang import cuda
 
 LIBCUDA = """
 #include <stdlib.h>

@@ -3,7 +3,7 @@ import os
 from pathlib import Path
 
 import pytest
-from ansible_collections.gpufleet.inference.plugins.module_utils._engine.diagnosis import diagnose, stage_of, stall_cure
+from ansible_collections.gpufleet.inference.plugins.module_utils._sglang.diagnosis import diagnose, stage_of, stall_cure
 
 AT = "[2027-01-02 07:14:56 TP0] "
 

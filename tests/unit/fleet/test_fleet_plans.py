@@ -5,7 +5,15 @@ import json
 
 import pytest
 from ansible_collections.gpufleet.inference.plugins.module_utils._errors import Refused
-from ansible_collections.gpufleet.inference.plugins.plugin_utils._fleet import batches, inventory, state, steps, summary
+from ansible_collections.gpufleet.inference.plugins.module_utils._service.request import Action
+from ansible_collections.gpufleet.inference.plugins.plugin_utils._fleet import (
+    batches,
+    guards,
+    inventory,
+    state,
+    summary,
+)
+from ansible_collections.gpufleet.inference.plugins.plugin_utils._fleet.plays import Plays
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -61,7 +69,9 @@ def test_unchanged_hosts_are_in_no_batch_and_new_ones_go_first():
 
 
 @settings(max_examples=40, deadline=None)
-@given(st.lists(st.lists(st.sampled_from("ab"), min_size=1, max_size=3), min_size=1, max_size=6), st.integers(1, 6))
+@given(
+    st.lists(st.lists(st.sampled_from(["/a", "/b"]), min_size=1, max_size=3), min_size=1, max_size=6), st.integers(1, 6)
+)
 def test_no_step_takes_out_the_last_of_several_replicas(layout, batch_size):
     hosts = {
         f"h{number}": [service(f"s{slot}", model, port=30000 + slot) for slot, model in enumerate(models)]
@@ -74,7 +84,7 @@ def test_no_step_takes_out_the_last_of_several_replicas(layout, batch_size):
         for wave in zip(*(rollout.waves[host] for host in batch), strict=True):
             out = [f"{host}/{name}" for host, names in zip(batch, wave, strict=True) for name in names]
             changed += out
-            for model in "ab":
+            for model in ("/a", "/b"):
                 pool = {each.name for each in rollout.fleet if each.model == model}
                 assert len(pool) < 2 or pool - set(out)
     assert sorted(changed) == sorted(each.name for each in rollout.fleet)
@@ -82,7 +92,7 @@ def test_no_step_takes_out_the_last_of_several_replicas(layout, batch_size):
 
 def test_a_new_replica_starts_before_its_twin_on_the_same_host_restarts():
     fleet = plan({"h1": [service(), service("twin", port=30001)]}).fleet
-    assert batches.waves(fleet, {"h1/api": "restart", "h1/twin": "start"}) == {"h1": [["twin"], ["api"]]}
+    assert batches.waves(fleet, {"h1/api": Action.RESTART, "h1/twin": Action.START}) == {"h1": [["twin"], ["api"]]}
 
 
 def test_batches_shrink_to_keep_the_wanted_replicas():
@@ -92,14 +102,14 @@ def test_batches_shrink_to_keep_the_wanted_replicas():
 
 def test_hosts_that_the_limit_hides_are_counted_and_asked():
     rollout = plan(replicas(2), hidden=["h2"])
-    assert steps.capacity(rollout, {"h1": ["api"]}, undo=False) == [
+    assert guards.capacity(rollout, {"h1": ["api"]}, undo=False) == [
         {"name": "/m", "leaving": ["http://h1:30000"], "staying": ["http://h2:30000"], "min_replicas": 1}
     ]
 
 
 def test_servers_on_loopback_are_nobodys_replicas():
     rollout = plan({host: [service(host="localhost")] for host in ("h1", "h2")}, gateways=["gw"])
-    assert steps.capacity(rollout, {"h1": ["api"]}, undo=False) == steps.leaving(rollout, "h1", ["api"]) == []
+    assert guards.capacity(rollout, {"h1": ["api"]}, undo=False) == guards.leaving(rollout, "h1", ["api"]) == []
 
 
 def test_retiring_a_whole_model_needs_no_replica():
@@ -151,14 +161,15 @@ def test_a_gateway_takes_the_one_key_of_its_workers():
 
 def test_a_new_server_joins_the_gateway_only_in_its_own_step():
     rollout = plan(replicas(4), {"h1": "none", "h2": "start"}, hidden=["h4"], gateways=["gw"])
-    states = {entry["name"]: entry["state"] for entry in steps.standing_workers(rollout.fleet, "gw", rollout)}
+    states = {entry["name"]: entry["state"] for entry in guards.standing_workers(rollout.fleet, "gw", rollout)}
     assert states == {"h1/api": "present", "h3/api": "known", "h4/api": "known"}
 
 
 def test_only_what_the_server_passed_is_checked_through_the_gateway():
-    checks = [{"name": name, "status": status} for name, status in (("reasoning", "passed"), ("tool_calls", "failed"))]
+    found = {"reasoning": "passed", "tool_calls": "failed"}
+    checks = [{"name": name, "status": status, "message": ""} for name, status in found.items()]
     wave = state.Wave.of(SKIPPED, SKIPPED, committed(checks=checks), {})
-    (item,) = steps.returning(plan({"h1": [service(port=1)]}, gateways=["gw"]), "h1", ["api"], wave)
+    (item,) = guards.returning(plan({"h1": [service(port=1)]}, gateways=["gw"]), "h1", ["api"], wave)
     assert item["workers"] == [{"name": "h1/api", "url": "http://h1:30000", "checks": ["reasoning"]}]
 
 
@@ -205,7 +216,7 @@ def test_while_the_port_changes_replicas_are_asked_where_they_listen_now():
     rollout = plan({host: [service(port=31000)] for host in ("h1", "h2", "h3")})
     moved = {"services": [answer("api", "restart", True, 2) | {"url": "http://127.0.0.1:31000"}]}
     finish(rollout, "h1", moved)
-    (model,) = steps.capacity(rollout, {"h2": ["api"]}, undo=False)
+    (model,) = guards.capacity(rollout, {"h2": ["api"]}, undo=False)
     assert (model["leaving"], model["staying"]) == (["http://h2:30000"], ["http://h1:31000", "http://h3:30000"])
 
 
@@ -216,7 +227,7 @@ def test_a_replica_is_removed_only_after_the_others_have_restarted():
 
 def test_on_one_host_the_replica_that_stops_leaves_the_gateway_first():
     rollout = plan({"h1": [service(), service("twin", port=30001, state="stopped")]}, gateways=["gw"])
-    (item,) = steps.leaving(rollout, "h1", ["api", "twin"])
+    (item,) = guards.leaving(rollout, "h1", ["api", "twin"])
     assert [(each["name"], each["min_replicas"]) for each in item["workers"]] == [("h1/twin", 1), ("h1/api", 0)]
 
 
@@ -225,8 +236,8 @@ def test_on_one_host_the_replica_that_stops_leaves_the_gateway_first():
 )
 def test_a_worker_returns_under_the_address_with_which_it_joined(address, url):
     rollout = plan({"h1": [service(host="::")]}, gateways=["gw"], variables={"sglang_address": address})
-    (item,) = steps.returning(rollout, "h1", ["api"], state.Wave.of(SKIPPED, SKIPPED, committed(), {}))
-    assert steps.standing_workers(rollout.fleet, "gw", rollout)[0]["url"] == item["workers"][0]["url"] == url
+    (item,) = guards.returning(rollout, "h1", ["api"], state.Wave.of(SKIPPED, SKIPPED, committed(), {}))
+    assert guards.standing_workers(rollout.fleet, "gw", rollout)[0]["url"] == item["workers"][0]["url"] == url
 
 
 def test_args_given_as_text_name_the_model():
@@ -243,3 +254,56 @@ def test_a_gateway_may_name_the_service_of_another_fleet_but_not_a_misspelt_one(
 def test_a_key_that_yaml_took_for_a_number_is_refused():
     with pytest.raises(Refused, match="sglang_gateway_api_key as text"):
         inventory.gateway_key({"gw": {"sglang_gateway_api_key": 0o123}}, "gw", [])
+
+
+def test_abbreviated_flags_are_read_as_the_host_reads_them():
+    hosts = {host: [service(model=f"/{host}", args={"served-model": "q", "ssl-cert": "/c"})] for host in ("h1", "h2")}
+    assert [(each.model, each.url) for each in plan(hosts).fleet] == [("q", f"https://{host}:30000") for host in hosts]
+
+
+@pytest.mark.parametrize(("action", "outcome", "fails"), [("restart", "pending", True), ("none", "unchanged", False)])
+def test_a_change_that_was_not_carried_out_is_not_called_changed(action, outcome, fails):
+    rollout = plan(replicas(2))
+    assert finish(rollout, "h1", {"services": [answer("api", action)]})["h1"] == outcome
+    assert bool(rollout.errors) is fails
+
+
+def test_what_was_committed_before_a_failure_is_reverted():
+    rollout = plan(replicas(2), revert=True)
+    finish(rollout, "h1", {"failed": True, "msg": "No space left on device", **committed()})
+    assert list(rollout.reverts) == ["h1"]
+
+
+@pytest.mark.parametrize("action", ["relink", "update"])
+def test_a_change_that_leaves_the_process_alone_drains_nothing(action):
+    rollout = plan(replicas(2), {"h1": action}, gateways=["gw"])
+    assert guards.leaving(rollout, "h1", ["api"]) == []
+
+
+def plays(goal="apply", hosts=1, **variables):
+    names = [f"h{number}" for number in range(hosts)]
+    return Plays({"ansible_play_hosts_all": names, **variables}.get, lambda _pattern: names, goal)
+
+
+@pytest.mark.parametrize(
+    ("asked", "operation", "check_mode"),
+    [
+        (plays(), "apply", False),
+        (plays(hosts=2), "prepare", False),
+        (plays(hosts=2, ansible_play_hosts_all=["h0"]), "prepare", False),
+        (plays(groups={"sglang_gateways": ["gw"]}), "prepare", False),
+        (plays(sglang_min_replicas=1), "prepare", False),
+        (plays(hosts=2, ansible_check_mode=True), "apply", True),
+        (plays("rollback"), "rollback", False),
+        (plays("rollback", hosts=2), "rollback", True),
+        (plays("verify", hosts=2), "verify", False),
+    ],
+)
+def test_only_a_lone_host_is_changed_in_the_first_pass(asked, operation, check_mode):
+    assert asked.first_pass() == {"operation": operation, "check_mode": check_mode}
+
+
+@pytest.mark.parametrize(("goal", "asked"), [("apply", "rollback"), ("apply", "prepare"), ("verify", "apply")])
+def test_a_playbook_refuses_another_operation(goal, asked):
+    with pytest.raises(Refused, match=f"sglang_operation={asked} is for the role"):
+        plays(goal, sglang_operation=asked).first_hosts()

@@ -9,13 +9,13 @@ from types import SimpleNamespace
 
 import pytest
 from ansible_collections.gpufleet.inference.plugins.module_utils._checks.outcome import Outcome
-from ansible_collections.gpufleet.inference.plugins.module_utils._engine.client import Client
 from ansible_collections.gpufleet.inference.plugins.module_utils._errors import Failure, Refused
 from ansible_collections.gpufleet.inference.plugins.module_utils._gateway import install, membership, roster
 from ansible_collections.gpufleet.inference.plugins.module_utils._gateway.control_plane import Worker
 from ansible_collections.gpufleet.inference.plugins.module_utils._gateway.roster import Member
 from ansible_collections.gpufleet.inference.plugins.module_utils._gateway.settings import Settings
-from ansible_collections.gpufleet.inference.plugins.module_utils._jobs.report import Report
+from ansible_collections.gpufleet.inference.plugins.module_utils._http import Client
+from ansible_collections.gpufleet.inference.plugins.module_utils._report import Report
 
 A, B = "http://a.invalid:1", "http://b.invalid:1"
 OLD = Settings("1.13.0", "127.0.0.1", 1, "127.0.0.1", 2, "key", "admin", 120, {})

@@ -5,7 +5,7 @@ from __future__ import annotations
 
 import pytest
 from ansible_collections.gpufleet.inference.plugins.module_utils._errors import Refused
-from ansible_collections.gpufleet.inference.plugins.module_utils._proxmox import config
+from ansible_collections.gpufleet.inference.plugins.module_utils._host import guest_config as config
 from ansible_collections.gpufleet.inference.plugins.module_utils._proxmox.changes import Mount
 from ansible_collections.gpufleet.inference.plugins.module_utils._proxmox.container import converge
 from ansible_collections.gpufleet.inference.plugins.module_utils._proxmox.request import Request

@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 from ansible_collections.gpufleet.inference.plugins.module_utils._errors import Failure
-from ansible_collections.gpufleet.inference.plugins.module_utils._proxmox import config
+from ansible_collections.gpufleet.inference.plugins.module_utils._host import guest_config as config
 from ansible_collections.gpufleet.inference.plugins.module_utils._proxmox import node as proxmox_node
 from ansible_collections.gpufleet.inference.plugins.module_utils._proxmox.changes import GUARD, Mount
 from containers import CONFIG, EXISTING, MODELS, SNAPSHOT, apply, assert_refused, current

@@ -8,9 +8,9 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from ansible_collections.gpufleet.inference.plugins.module_utils._engine import leftovers
-from ansible_collections.gpufleet.inference.plugins.module_utils._engine.gate import Gate
 from ansible_collections.gpufleet.inference.plugins.module_utils._host import nvidia, processes
+from ansible_collections.gpufleet.inference.plugins.module_utils._sglang import leftovers
+from ansible_collections.gpufleet.inference.plugins.module_utils._sglang.gate import Gate
 
 
 @pytest.fixture

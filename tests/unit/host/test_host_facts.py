@@ -5,7 +5,6 @@ import socket
 import pytest
 from ansible_collections.gpufleet.inference.plugins.module_utils import _files
 from ansible_collections.gpufleet.inference.plugins.module_utils._digest import fingerprint
-from ansible_collections.gpufleet.inference.plugins.module_utils._errors import Refused
 from ansible_collections.gpufleet.inference.plugins.module_utils._host import memory, pagecache, sockets
 from ansible_collections.gpufleet.inference.plugins.module_utils._host.processes import Work
 from ansible_collections.gpufleet.inference.plugins.module_utils._secrets import (
@@ -68,13 +67,6 @@ def test_a_fingerprint_sees_a_rewritten_file_but_not_bytecode(tmp_path):
     assert fingerprint(str(tmp_path)) == before
     _files.write(tmp_path / "a.py", "three")
     assert fingerprint(str(tmp_path)) != before
-
-
-def test_a_record_of_another_format_is_refused(tmp_path):
-    _files.write_record(tmp_path / "state.json", 2, {"a": 1})
-    assert _files.read_record(tmp_path / "state.json", 2) == {"a": 1}
-    with pytest.raises(Refused, match="format 2"):
-        _files.read_record(tmp_path / "state.json", 1)
 
 
 @pytest.mark.parametrize(

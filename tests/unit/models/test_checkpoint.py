@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 from ansible_collections.gpufleet.inference.plugins.module_utils._errors import Refused
 from ansible_collections.gpufleet.inference.plugins.module_utils._models.checkpoint import inspect, read_model
-from ansible_collections.gpufleet.inference.plugins.module_utils._models.variables import dead_variables
+from ansible_collections.gpufleet.inference.plugins.module_utils._sglang.variables import dead_variables
 from sparse_checkpoint import CONFIG, write_600_gb, write_checkpoint
 
 POINTER = "version https://git-lfs.github.com/spec/v1\noid sha256:00\nsize 5\n"

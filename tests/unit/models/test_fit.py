@@ -4,8 +4,7 @@ from dataclasses import replace
 import pytest
 from ansible_collections.gpufleet.inference.plugins.module_utils._errors import Refused
 from ansible_collections.gpufleet.inference.plugins.module_utils._models.checkpoint import Model
-from ansible_collections.gpufleet.inference.plugins.module_utils._models.fit import Hardware, assess
-from ansible_collections.gpufleet.inference.plugins.module_utils._models.review import review
+from ansible_collections.gpufleet.inference.plugins.module_utils._sglang.fit import Hardware, assess, review
 from sparse_checkpoint import write_checkpoint
 
 GIB = 1 << 30

@@ -2,9 +2,9 @@
 import argparse
 
 import pytest
-from ansible_collections.gpufleet.inference.plugins.module_utils._engine import flags
-from ansible_collections.gpufleet.inference.plugins.module_utils._engine.inspector import grammar_of
 from ansible_collections.gpufleet.inference.plugins.module_utils._errors import Refused
+from ansible_collections.gpufleet.inference.plugins.module_utils._sglang import flags
+from ansible_collections.gpufleet.inference.plugins.module_utils._sglang.inspector import grammar_of
 from hypothesis import given, settings
 from hypothesis import strategies as st
 

@@ -3,9 +3,12 @@ from types import SimpleNamespace
 
 import pytest
 from ansible_collections.gpufleet.inference.plugins.module_utils._errors import Refused
+from ansible_collections.gpufleet.inference.plugins.module_utils._handover import warming
 from ansible_collections.gpufleet.inference.plugins.module_utils._host.nvidia import Gpu
-from ansible_collections.gpufleet.inference.plugins.module_utils._rollout import clashes, fitness, standby, warming
-from ansible_collections.gpufleet.inference.plugins.module_utils._rollout.clashes import Claim
+from ansible_collections.gpufleet.inference.plugins.module_utils._plan import claims
+from ansible_collections.gpufleet.inference.plugins.module_utils._plan.claims import Claim
+from ansible_collections.gpufleet.inference.plugins.module_utils._preparation import hardware
+from ansible_collections.gpufleet.inference.plugins.module_utils._sglang import resources, standby
 
 GIB = 1 << 30
 GPUS = [Gpu(str(index), f"GPU-{index}abc", f"00000000:0{index}:00.0", 80 * GIB, GIB) for index in range(8)]
@@ -24,18 +27,18 @@ GATED = {"gated-launch-port": {}}
     ],
 )
 def test_the_gpus_that_a_server_takes(flags, visible, used):
-    assert clashes.gpus_used(flags, visible, GPUS) == list(used)
+    assert resources.gpus_used(flags, visible, GPUS) == list(used)
 
 
 @pytest.mark.parametrize(("visible", "cause"), [(["0", "1"], "needs 4 GPUs"), (["9"], "no GPU 9")])
 def test_gpus_that_are_not_there_are_refused(visible, cause):
     with pytest.raises(Refused, match=cause):
-        clashes.gpus_used({"tp-size": ["4"]}, visible, GPUS)
+        resources.gpus_used({"tp-size": ["4"]}, visible, GPUS)
 
 
 def test_visible_gpus_are_read_as_far_as_cuda_reads_them():
-    assert clashes.visible_gpus({"CUDA_VISIBLE_DEVICES": "2,3 # second pair"}) == ["2", "3"]
-    assert clashes.visible_gpus({"CUDA_VISIBLE_DEVICES": "0,-1,1"}) == ["0"]
+    assert resources.visible_gpus({"CUDA_VISIBLE_DEVICES": "2,3 # second pair"}) == ["2", "3"]
+    assert resources.visible_gpus({"CUDA_VISIBLE_DEVICES": "0,-1,1"}) == ["0"]
 
 
 def test_what_clashes():
@@ -55,7 +58,7 @@ def test_changes_that_depend_on_each_other_form_one_group():
         "d": None,
         "e": Claim("e", "::", 9, ["3"]),
     }
-    assert [sorted(group) for group in clashes.groups(wanted, held)] == [["d", "e"], ["a", "b"], ["c"]]
+    assert [sorted(group) for group in claims.groups(wanted, held)] == [["d", "e"], ["a", "b"], ["c"]]
 
 
 @pytest.mark.parametrize(
@@ -81,7 +84,7 @@ def test_a_standby_may_take_a_quarter_of_what_was_free():
 
 def test_warming_leaves_room_for_pinned_pools_on_every_rank():
     flags = {"enable-hierarchical-cache": [], "hicache-size": ["100"]}
-    pool = warming.pinned_pool(flags, [96 * GIB] * 8, weights=0)
+    pool = resources.pinned_pool(flags, [96 * GIB] * 8, weights=0)
     assert pool == 800 * 10**9
     assert warming.budget(1000 * GIB, 8, pool) == (1000 - 100 - 10) * GIB - pool
     assert warming.budget(1000 * GIB, 8, -pool) == warming.budget(1000 * GIB, 8, 0)
@@ -90,9 +93,9 @@ def test_warming_leaves_room_for_pinned_pools_on_every_rank():
 
 def test_a_tiny_dev_shm_is_refused_and_a_full_one_pointed_out():
     with pytest.raises(Refused, match="64 MiB"):
-        fitness.shared_memory(64 << 20, 64 << 20)
-    assert "100 MiB free" in fitness.shared_memory(8 * GIB, 100 << 20)[0]
-    assert fitness.shared_memory(8 * GIB, 8 * GIB) == []
+        resources.shared_memory(64 << 20, 64 << 20)
+    assert "100 MiB free" in resources.shared_memory(8 * GIB, 100 << 20)[0]
+    assert resources.shared_memory(8 * GIB, 8 * GIB) == []
 
 
 def test_ranks_on_nvlink_need_more_room_for_a_standby():
@@ -120,9 +123,8 @@ def test_gpus_that_take_no_second_process_get_no_standby():
     ],
 )
 def test_p2p_is_off_for_a_new_service_behind_a_translating_iommu(monkeypatch, gpus, env, live, translated, nvlink, off):
-    monkeypatch.setattr(fitness.nvidia, "gpus", lambda: GPUS)
-    monkeypatch.setattr(fitness.nvidia, "has_nvlink", lambda _index: nvlink)
-    monkeypatch.setattr(fitness, "behind_translated_iommu", lambda _addresses: translated)
-    old = None if live is None else SimpleNamespace(gpus=list(gpus), base_env=live, original=None)
-    found = fitness.p2p_default(SimpleNamespace(gpus=list(gpus), env=env), old)
-    assert found == ({"NCCL_P2P_DISABLE": "1"} if off else {})
+    monkeypatch.setattr(hardware.nvidia, "gpus", lambda: GPUS)
+    monkeypatch.setattr(hardware.nvidia, "has_nvlink", lambda _index: nvlink)
+    monkeypatch.setattr(hardware, "behind_translated_iommu", lambda _addresses: translated)
+    old = None if live is None else SimpleNamespace(gpus=list(gpus), base_env=live, hand_written=None)
+    assert hardware.must_avoid_p2p(SimpleNamespace(gpus=list(gpus), env=env), old) is off

@@ -3,8 +3,9 @@ from pathlib import Path
 
 import pytest
 from ansible_collections.gpufleet.inference.plugins.module_utils._errors import Refused
-from ansible_collections.gpufleet.inference.plugins.module_utils._rollout import defaults, options, service, settings
 from ansible_collections.gpufleet.inference.plugins.module_utils._runtime.recipe import Recipe
+from ansible_collections.gpufleet.inference.plugins.module_utils._service import defaults, options, service, settings
+from ansible_collections.gpufleet.inference.plugins.module_utils._sglang.command import PARSERS
 
 GRAMMAR = {
     name: {} for name in ("model-path", "host", "port", "api-key", "admin-api-key", "config", "served-model-name")
@@ -18,7 +19,7 @@ def read(**given):
 
 
 def meaning(**given):
-    return settings.interpret(read(**given), "/bin/python", GRAMMAR, dict.fromkeys(settings.PARSERS, "none"))
+    return settings.interpret(read(**given), "/bin/python", GRAMMAR, dict.fromkeys(PARSERS, "none"))
 
 
 def test_a_name_and_a_model_make_a_loopback_service_with_metrics():
@@ -138,3 +139,25 @@ def test_a_server_behind_a_proxy_reaches_itself_directly():
 def test_a_git_tag_that_yaml_read_as_a_number_is_refused():
     with pytest.raises(Refused, match="did not read git_revision as text"):
         Recipe.of("1.0.1", read(runtime={"git": "https://git.example/fork", "git_revision": 1.10}).runtime)
+
+
+@pytest.mark.parametrize("flag", ["admin-api", "admin", "--admin_api_k", "ssl-keyfile-pass", "api"])
+def test_an_abbreviated_secret_flag_is_secret_before_any_grammar_is_known(flag):
+    wanted = read(args={flag: "hush-hush"})
+    found = settings.interpret(wanted, "/bin/python", {}, {})
+    assert "hush-hush" not in f"{found.flags}{found.settings}{wanted.entry}"
+    assert "hush-hush" in wanted.secrets
+
+
+def test_a_flag_that_only_begins_like_a_secret_one_is_not_secret():
+    assert settings.interpret(read(args={"ssl-keyfile": "/tls.pem"}), "/bin/python", {}, {}).keys == {}
+
+
+def test_an_abbreviated_draft_model_is_downloaded():
+    wanted = read(args={"speculative_draft_model_p": "org/draft", "speculative-draft-model-rev": "v2"})
+    assert wanted.hub_models == [("org/draft", "v2")]
+
+
+def test_a_replaced_key_touches_the_check_of_keys():
+    before, after = meaning(api_key="one"), meaning(api_key="two")
+    assert settings.touched(before.settings, after.settings, after.replaces(before.keys)) == {"api-key"}

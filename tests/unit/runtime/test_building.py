@@ -14,7 +14,7 @@ import pytest
 import uv as uv_package
 from ansible_collections.gpufleet.inference.plugins.module_utils import _paths
 from ansible_collections.gpufleet.inference.plugins.module_utils._errors import Failure, Refused
-from ansible_collections.gpufleet.inference.plugins.module_utils._jobs.report import Report
+from ansible_collections.gpufleet.inference.plugins.module_utils._report import Report
 from ansible_collections.gpufleet.inference.plugins.module_utils._runtime import build, recipe, toolkit, uv
 from ansible_collections.gpufleet.inference.plugins.module_utils._runtime.recipe import Recipe
 

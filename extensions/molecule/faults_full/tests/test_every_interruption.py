@@ -8,6 +8,6 @@ import pytest
 from lab.interruptions import MATRIX, require_survival
 
 
-@pytest.mark.parametrize(("phase", "blow"), MATRIX)
-def test_one_verified_revision_serves_and_nothing_is_left_over(boot, api, phase, blow):
-    require_survival(boot, api, phase, blow)
+@pytest.mark.parametrize(("phase", "fault"), MATRIX)
+def test_one_verified_revision_serves_and_nothing_is_left_over(boot, api, phase, fault):
+    require_survival(boot, api, phase, fault)

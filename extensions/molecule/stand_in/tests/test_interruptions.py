@@ -7,11 +7,11 @@ import random
 
 import pytest
 
-from lab.interruptions import BLOWS, PHASES, require_survival
+from lab.interruptions import FAULTS, PHASES, require_survival
 
-SELECTION = list(zip(random.Random(3).sample(PHASES, len(BLOWS)), BLOWS, strict=True))
+SELECTION = list(zip(random.Random(3).sample(PHASES, len(FAULTS)), FAULTS, strict=True))
 
 
-@pytest.mark.parametrize(("phase", "blow"), SELECTION)
-def test_one_verified_revision_serves_and_nothing_is_left_over(boot, api, phase, blow):
-    require_survival(boot, api, phase, blow)
+@pytest.mark.parametrize(("phase", "fault"), SELECTION)
+def test_one_verified_revision_serves_and_nothing_is_left_over(boot, api, phase, fault):
+    require_survival(boot, api, phase, fault)

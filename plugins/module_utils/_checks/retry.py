@@ -1,0 +1,83 @@
+# SPDX-License-Identifier: GPL-3.0-or-later
+"""From single answers to a verdict: one good answer passes, and only a fault that keeps coming back fails."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import TypeVar
+
+from .._http import HttpError, RequestFailed, TimedOut
+from .outcome import Status
+from .reply import api_shape
+
+T = TypeVar("T")
+
+_FAULTS_TO_FAIL = 5
+_FIRST_PAUSE_SECONDS = 0.1
+
+
+@dataclass(frozen=True)
+class Verdict:
+    status: Status
+    message: str
+    answer: object = ""
+    value: float | None = None
+
+
+def settle(
+    attempt: Callable[[int], Verdict], *, faults: int = _FAULTS_TO_FAIL, doubts: int = 2, may_decline: bool = True
+) -> Verdict:
+    """Repeat `attempt` until it passes, has failed `faults` times or was inconclusive `doubts` times."""
+    seen: list[Status] = []
+    while True:
+        verdict = _judged(attempt, len(seen), may_decline)
+        seen.append(verdict.status)
+        failures = seen.count("failed")
+        if failures == faults:
+            return replace(verdict, message=f"{verdict.message} ({failures} of {len(seen)} attempts)")
+        if verdict.status == "passed" or seen.count("inconclusive") == doubts:
+            note = f" (after {failures} bad of {len(seen)} attempts)" if failures else ""
+            return replace(verdict, message=verdict.message + note)
+
+
+def insist(request: Callable[[], T]) -> T:
+    """Repeat a request that must succeed. A timeout has been waited for already."""
+    shaped = api_shape()(request)
+    for number in range(_FAULTS_TO_FAIL - 1):
+        try:
+            return shaped()
+        except TimedOut:
+            raise
+        except RequestFailed:
+            _back_off(number)
+    return shaped()
+
+
+def is_busy(error: RequestFailed) -> bool:
+    # In a stream, SGLang reports its full queue as an event after HTTP 200.
+    return (isinstance(error, HttpError) and error.status == 429) or "queue is full" in str(error)
+
+
+def worst(verdicts: list[Verdict]) -> Verdict:
+    return min(verdicts, key=lambda verdict: ("failed", "inconclusive", "passed").index(verdict.status))
+
+
+def _judged(attempt: Callable[[int], Verdict], number: int, may_decline: bool) -> Verdict:
+    try:
+        with api_shape():
+            return attempt(number)
+    except TimedOut:
+        raise
+    except RequestFailed as error:
+        # A chat template may reject a conversation, and a busy server a request, with nothing wrong.
+        if may_decline and isinstance(error, HttpError) and error.status in (400, 422):
+            return Verdict("inconclusive", str(error))
+        _back_off(number)
+        return Verdict("inconclusive" if is_busy(error) else "failed", str(error))
+
+
+def _back_off(attempt: int) -> None:
+    """Errors come back at once, so without a pause one bad moment would use up every attempt."""
+    time.sleep(_FIRST_PAUSE_SECONDS * 2 ** min(attempt, 3))

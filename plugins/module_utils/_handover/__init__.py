@@ -1,0 +1,1 @@
+"""This package replaces running servers, and commits the new ones or restores the old."""

@@ -1,0 +1,1 @@
+"""This package carries out the modules' requests by observing, deciding and acting."""

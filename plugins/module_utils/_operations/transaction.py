@@ -1,0 +1,149 @@
+# SPDX-License-Identifier: GPL-3.0-or-later
+"""A transaction plans a request for a host's services, and carries the plan out."""
+
+from __future__ import annotations
+
+from contextlib import ExitStack
+from dataclasses import replace
+from typing import Any
+
+from .. import _paths, _records
+from .._errors import Failure, about, explain
+from .._handover import restore, verification
+from .._handover.steps import Done, Handover, change_in_place
+from .._host.processes import Process
+from .._jobs import launch, worker
+from .._jobs.job import Job
+from .._plan import claims
+from .._plan.change import Change
+from .._plan.decide import Plan, require_not_rejected
+from .._preparation import fetch, validate
+from .._preparation.validate import Validator
+from .._report import Report
+from .._runtime import prune
+from .._service.request import Action, Operation, Request, Result, ServiceResult
+from .._service.store import interpreters_in_use
+from . import result
+from .planning import make_plan
+
+
+def answer(request: Request, report: Report, *, check_mode: bool) -> object:
+    """Answer in the module's own process if nothing has to be written, and otherwise through a job."""
+
+    def at_once() -> Result | None:
+        if check_mode:
+            return Transaction(request, make_plan(request, report), report, check_mode=True).run()
+        if _paths.HANDOVER.exists():
+            return None
+        plan = make_plan(request, report)
+        has_work = plan.pending or (request.operation is Operation.VERIFY and plan.changes)
+        return None if has_work else result.of_plan(request.operation, plan.changes, report)
+
+    return launch.answer(__name__, _records.encode(request), at_once, check_mode=check_mode)
+
+
+def main(step: str, job: str) -> None:
+    worker.run_step(step, Job(job), _work, restore.recover, _paths.HANDOVER.exists)
+
+
+def _work(data: dict[str, Any], report: Report) -> Result:
+    if outcome := restore.recover(report):
+        report.warn(f"An earlier rollout was interrupted. {outcome}")
+    request = _records.decode(Request, data)
+    return Transaction(request, make_plan(request, report), report, check_mode=False).run()
+
+
+class Transaction:
+    def __init__(self, request: Request, plan: Plan, report: Report, *, check_mode: bool) -> None:
+        self._request, self._held, self._report, self._check_mode = request, plan.held, report, check_mode
+        self._changes = {change.name: change for change in plan.changes}
+        self._done: dict[str, Done] = {}
+        self._fetched = False
+
+    def run(self) -> Result:
+        try:
+            with ExitStack() as cleanup:
+                self._act(Validator(self._report, cleanup, self._check_mode))
+        except Exception as error:
+            # A fleet has to know what was committed. Ansible prints all of a failed result, so the rest is left out.
+            found = self._result()
+            done = [service for service in found.services if service.done]
+            return replace(found, failed=True, msg=explain(error), services=done, diff=[])
+        return self._result()
+
+    def _act(self, validator: Validator) -> None:
+        operation = self._request.operation
+        if operation is Operation.VERIFY:
+            failures = [f"{name}: {text}" for name, change in self._changes.items() if (text := self._verify(change))]
+            if failures:
+                raise Failure("\n".join(failures))
+            return
+        self._prepare(validator)
+        if self._check_mode:
+            validator.require_acceptance()
+        elif operation is Operation.PREPARE:
+            validator.require_acceptance()
+            for change in self._changes.values():
+                validate.remember(change)
+        else:
+            self._apply(validator)
+
+    def _prepare(self, validator: Validator) -> None:
+        starting = [change for change in self._changes.values() if change.action.starts_server]
+        for change in starting:
+            if not self._check_mode and change.action is not Action.ROLLBACK:
+                with about(change.name):
+                    self._fetched |= fetch.fetch(change, self._report)
+        for change in starting:
+            validated = validator.validate(change, recall=self._request.operation is not Operation.PREPARE)
+            self._changes[change.name] = validated
+            if not self._request.force:
+                require_not_rejected(validated)
+        if starting:
+            claims.refuse_clashes(list(self._changes.values()), self._held)
+
+    def _apply(self, validator: Validator) -> None:
+        moving = {name: change for name, change in self._changes.items() if change.action.needs_handover}
+        wanted = {name: claims.wanted_by(each) if each.action.starts_server else None for name, each in moving.items()}
+        trial = self._request.operation is Operation.TRY
+        for group in claims.groups(wanted, self._held):
+            handover = Handover([moving[name] for name in group], validator, self._report, trial=trial)
+            try:
+                with handover:
+                    for step in handover.steps:
+                        step()
+            finally:
+                self._done |= handover.committed
+        for change in self._changes.values():
+            if change.action in (Action.RELINK, Action.UPDATE):
+                self._done[change.name] = change_in_place(change, self._report)
+        if self._request.prune:
+            prune.prune([*interpreters_in_use(), *prune.reserved()])
+
+    def _verify(self, change: Change) -> str:
+        old = change.old
+        if not old or old.status.state != "active":
+            return "it is not running"
+        target = verification.Target(change.name, old.live.url, old.keys, Process(old.status.main_pid).alive)
+        checked, failures = verification.verify(target, old.live, change.service.policy.expect, self._report)
+        if not checked.outlived_its_checks:
+            reached = {check.name for check in checked.checks} | {"same_process"}
+            checked = replace(checked, checks=[*checked.checks, *(c for c in old.live.checks if c.name not in reached)])
+        if not self._check_mode and not old.unrecorded:
+            # A fault recorded now is not held against the next change, unless that change touches it.
+            old.store.put(checked)
+        self._changes[change.name] = replace(change, old=replace(old, live=checked))
+        return failures
+
+    def _result(self) -> Result:
+        changes, operation = list(self._changes.values()), self._request.operation
+        found = result.of_services(operation, changes, list(map(self._service, changes)))
+        would_change = self._check_mode and operation is not Operation.PREPARE and bool(found.pending)
+        return replace(found, changed=found.changed or self._fetched or would_change)
+
+    def _service(self, change: Change) -> ServiceResult:
+        found = result.planned(change, self._report)
+        if done := self._done.get(change.name):
+            found = result.serving(replace(found, done=True), done.revision)
+            return replace(found, outage=done.outage, handover=done.handover, plain_because=done.plain_because)
+        return found

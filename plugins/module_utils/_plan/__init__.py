@@ -1,0 +1,1 @@
+"""This package decides what has to change, without reading or writing anything."""

@@ -1,0 +1,1 @@
+"""This package fetches and validates a change while the old server serves."""

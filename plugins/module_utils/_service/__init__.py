@@ -1,0 +1,1 @@
+"""This package describes a service as it is wanted, as it is stored and as it runs."""

@@ -1,0 +1,141 @@
+# SPDX-License-Identifier: GPL-3.0-or-later
+"""A revision holds all that is needed to start one configuration again, whatever later releases default to."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from .._checks.outcome import Outcome
+from .._digest import digest, fingerprint
+from .._sglang import command as sglang
+from .._sglang.flags import Flags, Grammar
+from .._systemd.syntax import Directive
+from .service import Policy
+from .settings import MODEL, Settings
+
+
+@dataclass(frozen=True)
+class SavedFile:
+    link: str | None = None
+    text: str = ""
+    mode: int = 0o644
+
+
+@dataclass(frozen=True)
+class HandWritten:
+    """This is what it takes to put a hand-written unit back, and to stop and start it safely."""
+
+    # None stands for a file that did not exist.
+    files: dict[str, SavedFile | None]
+    # A script stands between systemd and the server.
+    wrapped: bool
+    # These lines are left of each hook that kills by name.
+    harmless: dict[str, list[str]]
+
+
+def _keep_the_committed_speed(data: dict[str, Any]) -> dict[str, Any]:
+    speed = next((check for check in data["checks"] if check["name"] == "speed"), None)
+    hand_written = data.pop("original")
+    return {**data, "hand_written": hand_written, "committed_speed": speed}
+
+
+@dataclass(frozen=True)
+class Revision:
+    MIGRATIONS = (_keep_the_committed_speed,)
+
+    number: int
+    settings: Settings
+    python: str
+    version: str
+    software: list[str]
+    grammar: Grammar
+    flags: Flags
+    key_names: list[str]
+    command: list[str]
+    user: str
+    cache: str
+    # Our variables stand in the unit, and the operator's in a file that only root can read.
+    base_env: dict[str, str]
+    env: dict[str, str]
+    directives: list[Directive]
+    gpus: list[str]
+    share_gpus: bool
+    # Snapshot folders are listed by "id@revision".
+    downloads: dict[str, str]
+    # What the revision cannot restore is fingerprinted, by path.
+    fingerprints: dict[str, str]
+    # The inventory's entry is kept without its keys.
+    entry: dict[str, Any]
+    # The operator's own interpreter has none.
+    requested_version: str | None = None
+    # `auto` chose these parsers, by flag.
+    chosen: dict[str, str] = field(default_factory=dict)
+    # Further units go with the server, each under the end of its name, such as watcher.service.
+    companions: dict[str, list[Directive]] = field(default_factory=dict)
+    hand_written: HandWritten | None = None
+    # Whatever follows a variant of `compare` takes its place in the history.
+    trial: bool = False
+    # These three describe the latest verification.
+    verified_at: float | None = None
+    expect: dict[str, Any] = field(default_factory=dict)
+    checks: list[Outcome] = field(default_factory=list)
+    # A later verification competes with clients, so it does not replace this measurement.
+    committed_speed: Outcome | None = None
+
+    @property
+    def host(self) -> str:
+        return sglang.address(self.flags)[0]
+
+    @property
+    def port(self) -> int:
+        return sglang.address(self.flags)[1]
+
+    @property
+    def url(self) -> str:
+        return sglang.url(self.flags, self.host, self.port)
+
+    @property
+    def model(self) -> str:
+        """Return the model as the inventory named it."""
+        return self.settings[MODEL]
+
+    @property
+    def identity(self) -> str:
+        """Two attempts at the same thing have one identity. Repairing a model or an own interpreter makes a new one."""
+        return digest([self.settings, self.fingerprints])
+
+    @property
+    def baseline(self) -> list[Outcome]:
+        """Return the outcomes that a later verification is held against."""
+        return [*(check for check in self.checks if check.name != "speed"), *filter(None, [self.committed_speed])]
+
+    @property
+    def outlived_its_checks(self) -> bool:
+        return any((check.name, check.status) == ("same_process", "passed") for check in self.checks)
+
+    @property
+    def is_behind_script(self) -> bool:
+        return bool(self.hand_written and self.hand_written.wrapped)
+
+    @property
+    def kills_to_start(self) -> bool:
+        return bool(self.hand_written and "ExecStart" in self.hand_written.harmless)
+
+    def harmless_hooks(self) -> list[Directive]:
+        """Return the directives that take the kill-by-name lines out of the unit's hooks."""
+        hooks = self.hand_written.harmless if self.hand_written else {}
+        around = [hook for hook in hooks if hook not in ("ExecStart", "ExecStop")]
+        return [Directive("Service", hook, line) for hook in around for line in ("", *hooks[hook])]
+
+    def under(self, policy: Policy) -> Revision:
+        """Return the revision with the part of the policy that stands in its unit."""
+        timeout = Directive("Service", "TimeoutStopSec", str(policy.drain_timeout))
+        return replace(self, directives=[timeout if each.key == timeout.key else each for each in self.directives])
+
+    def attempt(self, policy: Policy) -> str:
+        """Identify one attempt, since a failed start may succeed with more patience or with less expected of it."""
+        return digest([self.identity, policy.stall_timeout, policy.expect])
+
+    def altered_paths(self) -> list[str]:
+        return [path for path, recorded in self.fingerprints.items() if fingerprint(path) != recorded]

@@ -1,0 +1,148 @@
+# SPDX-License-Identifier: GPL-3.0-or-later
+"""The host is read once into a snapshot, from which all that follows is decided."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from .._host import processes, sockets
+from .._runtime.recipe import is_built
+from .._sglang import command as sglang
+from .._sglang import launch_line
+from .._sglang.flags import Flags
+from .._systemd import control
+from .._values import SERVICE_PORT
+from .revision import Revision
+from .service import Service
+from .settings import Settings
+from .slots import HAND_WRITTEN, Slot, slot_of
+from .store import Store
+
+
+@dataclass(frozen=True)
+class Edit:
+    """An edit by hand to one of our units is told in the inventory's terms."""
+
+    files: list[Path]
+    # There is one line for each flag, variable or directive.
+    changes: list[str]
+    # This entry keeps the edit, and differs in these settings. Both are None if no entry can.
+    entry: dict[str, Any] | None = None
+    settings: Mapping[str, str | None] | None = None
+
+    def kept_by(self, wanted: Settings) -> bool:
+        return self.settings is not None and all(wanted.get(name) == value for name, value in self.settings.items())
+
+    def __str__(self) -> str:
+        return "".join([", ".join(map(str, self.files)), *(f"\n  {change}" for change in self.changes)])
+
+
+@dataclass(frozen=True)
+class Earlier:
+    """A rollback leads to this revision."""
+
+    revision: Revision
+    altered_paths: list[str] = field(default_factory=list)
+    # These are the keys in its hand-written unit, if it has one.
+    own_keys: Flags = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Deployment:
+    """A service is on the host like this. The defaults describe one with which all is well."""
+
+    store: Store
+    live: Revision
+    slot: Slot
+    status: control.Status
+    keys: Flags
+    has_unit: bool = True
+    has_runtime: bool = True
+    runs_its_revision: bool = True
+    # Between its crashes, such a server is "active".
+    is_crashing: bool = False
+    # It starts at boot, or it is held back from that. With broken links it is neither.
+    enabled: bool = True
+    disabled: bool = False
+    altered_paths: list[str] = field(default_factory=list)
+    edited_files: list[Path] = field(default_factory=list)
+    drop_ins: list[Path] = field(default_factory=list)
+    edit: Edit | None = None
+    earlier: Earlier | None = None
+    # A hand-written unit has no record until its first change. It runs what this service describes.
+    unrecorded: Service | None = None
+
+    @property
+    def has_hand_edits(self) -> bool:
+        return bool(self.edited_files or self.drop_ins)
+
+    def secrets(self) -> list[str]:
+        return [*self.store.secrets(self.live), *(word for words in self.keys.values() for word in words)]
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    stores: dict[str, Store]
+    deployed: dict[str, Deployment]
+
+    def store(self, name: str) -> Store:
+        return self.stores.get(name) or Store(name)
+
+    def units_to_adopt(self, services: Sequence[Service]) -> list[tuple[Service, str]]:
+        """Pair services with the hand-written units that they stand for, and that are not in the snapshot."""
+        units = [(each, each.adopts or self.store(each.name).adopted) for each in services]
+        return [(each, unit) for each, unit in units if unit and each.name not in self.deployed]
+
+
+def take(*, going_back: bool = False) -> Snapshot:
+    stores = {store.name: store for store in Store.load_all()}
+    slots = {name: Slot(name, store.slot, store.adopted) for name, store in stores.items() if store.slot}
+    statuses = control.statuses([slot.unit for slot in slots.values()])
+    deployed = {name: _deployment(stores[name], slot, statuses[slot.unit], going_back) for name, slot in slots.items()}
+    return Snapshot(stores, deployed)
+
+
+def is_serving(status: control.Status, default_port: int = SERVICE_PORT) -> bool:
+    """Tell whether a unit's server listens, or is still answering on a connection."""
+    pids = status.pids()
+    return bool(sockets.held_by(pids, sockets.on_port(launch_line.running_port(pids) or default_port)))
+
+
+def is_crashing(status: control.Status, live: Revision) -> bool:
+    return bool(status.restarts) and not is_serving(status, live.port)
+
+
+def _deployment(store: Store, slot: Slot, status: control.Status, going_back: bool) -> Deployment:
+    live = store.revision(store.history[-1])
+    running, _gate_port = sglang.without_gate(processes.command_line(status.main_pid))
+    # A launcher, or a script in the interpreter's place, changes the words up to the interpreter.
+    command = slot.command(live)
+    arguments = command[command.index(live.python) + 1 :]
+    at_boot = slot.starts_at_boot()
+    return Deployment(
+        store,
+        live,
+        slot,
+        status,
+        slot.keys(),
+        has_unit=slot.path.exists(),
+        has_runtime=is_built(live.python),
+        runs_its_revision=running[-len(arguments) :] == arguments,
+        is_crashing=is_crashing(status, live),
+        enabled=at_boot is True,
+        disabled=at_boot is False,
+        altered_paths=live.altered_paths(),
+        edited_files=slot.edited_files(store, live),
+        drop_ins=slot.drop_ins(),
+        earlier=_earlier(store) if going_back or live.trial else None,
+    )
+
+
+def _earlier(store: Store) -> Earlier | None:
+    if len(store.history) < 2:
+        return None
+    revision = store.revision(store.history[-2])
+    return Earlier(revision, revision.altered_paths(), slot_of(store.name, HAND_WRITTEN, store.adopted).keys())

@@ -1,0 +1,33 @@
+# SPDX-License-Identifier: GPL-3.0-or-later
+"""Each check is a check of certain settings."""
+
+from __future__ import annotations
+
+from fnmatch import fnmatchcase
+
+_OUTPUT = ("runtime", "env.*", "*dtype", "quantization", "*-backend", "speculative-*", "*-size", "*cache*", "*graph*")
+_TEMPLATE = ("*chat-template*", "tokenizer-path", "reasoning-parser")
+_TOOLS = (*_TEMPLATE, "tool-call-parser")
+
+# A check that is not listed is never excused.
+_SUBJECTS = {
+    "generation": _OUTPUT,
+    "long_prompt": (*_OUTPUT, "context-length", "max-prefill-tokens"),
+    "parallel": (*_OUTPUT, "max-running-requests", "*overlap*"),
+    "api_key": ("api-key", "api_key"),
+    "kv_pool": ("expect", "mem-fraction-static", "context-length", "max-total-tokens", "kv-cache-dtype", "*p-size"),
+    "speculation": ("expect", "speculative-*"),
+    "speed": ("expect", *_OUTPUT),
+    "prompt_*": ("expect", *_TEMPLATE),
+    "reasoning": _TEMPLATE,
+    "tool_calls": _TOOLS,
+    "tool_result": _TOOLS,
+    # Speculation hands the streaming parsers several tokens at a time.
+    "reasoning_streamed": (*_TEMPLATE, "speculative-*", "stream-interval"),
+    "tool_calls_streamed": (*_TOOLS, "speculative-*", "stream-interval"),
+}
+
+
+def is_untouched(check: str, touched: set[str]) -> bool:
+    subjects = next((patterns for name, patterns in _SUBJECTS.items() if fnmatchcase(check, name)), None)
+    return subjects is not None and not any(fnmatchcase(name, pattern) for name in touched for pattern in subjects)

@@ -1,0 +1,30 @@
+# SPDX-License-Identifier: GPL-3.0-or-later
+import pytest
+from ansible_collections.gpufleet.inference.plugins.module_utils._checks.known_failures import blocking
+from ansible_collections.gpufleet.inference.plugins.module_utils._checks.outcome import Outcome
+
+
+@pytest.mark.parametrize(
+    ("check", "before", "touched", "blocks"),
+    [
+        ("tool_calls", "failed", {"max-running-requests"}, False),
+        ("tool_calls", "failed", {"tool-call-parser"}, True),
+        ("tool_calls", "failed", {"model"}, True),
+        ("tool_calls", "failed", {"speculative-algorithm"}, False),
+        ("tool_calls_streamed", "failed", {"speculative-algorithm"}, True),
+        ("tool_calls", "inconclusive", set(), True),
+        ("reasoning", "failed", {"tool-call-parser"}, False),
+        ("long_prompt", "failed", {"runtime"}, True),
+        ("long_prompt", "failed", {"env.NCCL_P2P_DISABLE"}, True),
+        ("kv_pool", "failed", {"reasoning-parser"}, False),
+        ("kv_pool", "failed", {"mem-fraction-static"}, True),
+        ("prompt_2", "failed", {"expect"}, True),
+        ("prompt_2", "failed", set(), False),
+        ("same_process", "failed", set(), True),
+        ("responsive", "failed", set(), True),
+    ],
+)
+def test_failure_is_excused_only_if_known_and_untouched(check, before, touched, blocks):
+    failure = Outcome(check, "failed", "")
+    others = [Outcome("speed", "inconclusive", ""), Outcome("generation", "passed", "")]
+    assert blocking([failure, *others], [Outcome(check, before, "")], touched) == ([failure] if blocks else [])
