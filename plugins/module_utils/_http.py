@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-3.0-or-later
-"""HTTP to one SGLang server: no proxies, no redirects, and bounds on time and size."""
+"""This client talks to one server without proxies or redirects, and within bounds on time and size."""
 
 from __future__ import annotations
 
@@ -57,7 +57,7 @@ class Client:
         return Client(self.url, None, self.timeout, self._validate_certs)
 
     def status(self, path: str, method: str = "GET", timeout: float = 5.0) -> int | None:
-        """The HTTP status, or None when there is no answer."""
+        """Return the HTTP status, or None when there is no answer."""
         try:
             with self._open(method, path, None, timeout) as response:
                 return response.status
@@ -76,7 +76,7 @@ class Client:
         return self._object(path, b"".join(self._chunks("PUT", path, body, self.timeout)))
 
     def stream(self, path: str, body: dict[str, Any]) -> Iterator[dict[str, Any]]:
-        """The server-sent events of one request, each as soon as it arrives."""
+        """Yield each server-sent event as soon as it arrives."""
         pending = bytearray()
         for chunk in self._chunks("POST", path, body, self.timeout):
             pending += chunk
@@ -102,7 +102,7 @@ class Client:
 
     @contextmanager
     def _open(self, method: str, path: str, body: dict[str, Any] | None, timeout: float) -> Iterator[HTTPResponse]:
-        # Imported late: together they take longer than a run with nothing to do.
+        # These are imported late, since they take longer than a run with nothing to do.
         from http.client import HTTPException
         from urllib.error import HTTPError
 
@@ -130,7 +130,7 @@ class Client:
 
     @cached_property
     def _tls(self) -> ssl.SSLContext:
-        """Made once, since loading the trusted certificates costs more than a small request."""
+        """Make the context once, since loading the trusted certificates costs more than a small request."""
         import ssl
 
         context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
@@ -167,7 +167,7 @@ class Client:
 
 
 def _base_url(url: str) -> str:
-    """The server's root, also from the /v1 address that OpenAI clients are given."""
+    """Return the server's root, even from the /v1 address that OpenAI clients are given."""
     try:
         parts = urlsplit(url)
         valid = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0 and url.isascii()

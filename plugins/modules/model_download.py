@@ -18,16 +18,10 @@ author: gpufleet.inference contributors (@gpufleet)
 extends_documentation_fragment:
   - gpufleet.inference._attributes
 attributes:
-  check_mode:
-    support: full
-    details: Does not ask the hub, so it checks neither the id nor the free space.
-  diff_mode:
-    support: none
+  check_mode: {support: full, details: "Does not ask the hub, so it checks neither the id nor the free space."}
+  diff_mode: {support: none}
 options:
-  id:
-    description: The model's Hugging Face id.
-    type: str
-    required: true
+  id: {description: The model's Hugging Face id., type: str, required: true}
   revision:
     description: A commit, tag or branch. A branch stays at the commit that it had when it was first downloaded.
     type: raw
@@ -36,18 +30,14 @@ options:
     description: The store, which is a hub cache. Services that give their model as an id use the default one.
     type: path
     default: /var/lib/gpufleet/models
-  name:
-    description: The name of the link to the model in O(path). By default the part of O(id) after the slash.
-    type: str
+  name: {description: The link to the model in O(path). By default the part of O(id) after the slash., type: str}
   exclude:
     description: Patterns of files to leave out. PyTorch weights are also left out where there are safetensors.
     type: list
     elements: str
     default:
       ["onnx/*", "openvino/*", "original/*", "metal/*", "runs/*", "*.onnx", "*.gguf", "*.h5", "*.msgpack", "*.ot"]
-  token:
-    description: A Hugging Face token. It reaches the CLI through its environment and is not stored.
-    type: str
+  token: {description: A Hugging Face token. It reaches the CLI through its environment and is not stored., type: str}
   python:
     description: An interpreter that has C(huggingface_hub). By default one is set up in C(/opt/gpufleet/huggingface).
     type: path
@@ -64,10 +54,7 @@ EXAMPLES = r"""
 """
 
 RETURN = r"""
-folder:
-  description: The model's folder, for a service's C(model).
-  returned: success
-  type: str
+folder: {description: "The model's folder, for a service's C(model).", returned: success, type: str}
 commit:
   description: The commit that it holds.
   returned: success, except in check mode before the first download

@@ -17,28 +17,18 @@ author: gpufleet.inference contributors (@gpufleet)
 extends_documentation_fragment:
   - gpufleet.inference._attributes
 attributes:
-  check_mode:
-    support: full
-  diff_mode:
-    support: none
+  check_mode: {support: full}
+  diff_mode: {support: none}
 options:
-  path:
-    description: A folder, or the Hugging Face id of a model that is in a cache on this host.
-    type: path
-    required: true
-  revision:
-    description: The branch, tag or commit of a Hugging Face id.
-    type: str
-    default: main
+  path: {description: A folder or the Hugging Face id of a model cached on this host., type: path, required: true}
+  revision: {description: "The branch, tag or commit of a Hugging Face id.", type: str, default: main}
   cache:
-    description:
-      - The hub cache in which to find an id.
-      - By default C(/var/lib/gpufleet/models), then the remote user's own Hugging Face cache.
+    description: The hub cache in which to find an id. By default C(/var/lib/gpufleet/models), then the remote user's.
     type: path
   python:
     description:
-      - An interpreter with SGLang installed. The parsers are then named as that version accepts them, which takes as
-        long as importing it. Otherwise they are named as in SGLang 1.0.
+      - An interpreter whose SGLang names the parsers, which takes as long as importing it.
+      - If left out, they are named as in SGLang 1.0.
     type: path
 """
 
@@ -54,99 +44,43 @@ EXAMPLES = r"""
 """
 
 RETURN = r"""
-folder:
-  description: The folder that was read.
-  returned: success
-  type: str
+folder: {description: The folder that was read., returned: success, type: str}
 architecture:
   description: The first architecture in the config.
   returned: success
   type: str
   sample: KimiK25ForConditionalGeneration
-model_type:
-  description: The config's model type.
-  returned: success
-  type: str
-dtype:
-  description: The type of the weights that are not quantised.
-  returned: success
-  type: str
-quantization:
-  description: The quantisation method, or null.
-  returned: success
-  type: str
-  sample: compressed-tensors
-quantization_bits:
-  description: The fewest bits per quantised weight, or null.
-  returned: success
-  type: int
-context_length:
-  description: The longest sequence that the config states.
-  returned: success
-  type: int
-layers:
-  description: Layers of the language model.
-  returned: success
-  type: int
-hidden_size:
-  description: Width of the language model.
-  returned: success
-  type: int
-vocab_size:
-  description: Tokens in the vocabulary.
-  returned: success
-  type: int
-attention_heads:
-  description: Query heads per layer.
-  returned: success
-  type: int
-kv_heads:
-  description: Key and value heads per layer.
-  returned: success
-  type: int
-mla:
-  description: Whether the model uses multi-head latent attention.
-  returned: success
-  type: bool
+model_type: {description: The config's model type., returned: success, type: str}
+dtype: {description: The type of the weights that are not quantised., returned: success, type: str}
+quantization: {description: The quantisation method or null., returned: success, type: str, sample: compressed-tensors}
+quantization_bits: {description: "The fewest bits per quantised weight, or null.", returned: success, type: int}
+context_length: {description: The longest sequence that the config states., returned: success, type: int}
+layers: {description: Layers of the language model., returned: success, type: int}
+hidden_size: {description: Width of the language model., returned: success, type: int}
+vocab_size: {description: Tokens in the vocabulary., returned: success, type: int}
+attention_heads: {description: Query heads per layer., returned: success, type: int}
+kv_heads: {description: Key and value heads per layer., returned: success, type: int}
+mla: {description: Whether the model uses multi-head latent attention., returned: success, type: bool}
 mtp:
   description: Whether the weights hold layers for multi-token prediction, so that speculation needs no draft model.
   returned: success
   type: bool
-size_bytes:
-  description: The size of the weight files.
-  returned: success
-  type: int
-shards:
-  description: How many weight files there should be.
-  returned: success
-  type: int
-complete:
-  description: Whether every shard is there at its full length, and no file is a Git LFS pointer.
-  returned: success
-  type: bool
-problems:
-  description: What is wrong with each incomplete file.
-  returned: success
-  type: list
-  elements: str
+size_bytes: {description: The size of the weight files., returned: success, type: int}
+shards: {description: How many weight files there should be., returned: success, type: int}
+complete: {description: Whether every shard is whole and no file is a Git LFS pointer., returned: success, type: bool}
+problems: {description: What is wrong with each incomplete file., returned: success, type: list, elements: str}
 reasoning_parser:
   description: The value for C(--reasoning-parser), or null where none applies.
   returned: success
   type: str
   sample: kimi_k2
-reasoning_evidence:
-  description: Why that reasoning parser, or none.
-  returned: success
-  type: str
+reasoning_evidence: {description: "Why that reasoning parser, or none.", returned: success, type: str}
 tool_call_parser:
   description: The value for C(--tool-call-parser), or null where none applies.
   returned: success
   type: str
   sample: kimi_k2
-tool_call_evidence:
-  description: Why that tool-call parser, or none.
-  returned: success
-  type: str
+tool_call_evidence: {description: "Why that tool-call parser, or none.", returned: success, type: str}
 """
 
 from contextlib import closing
@@ -158,6 +92,7 @@ from ..module_utils._errors import Failure
 from ..module_utils._models.checkpoint import read_model
 from ..module_utils._models.download import locate
 from ..module_utils._models.parsers import choose_parsers
+from ..module_utils._sglang.command import PARSERS
 from ..module_utils._sglang.validation import Validation
 
 INTERNAL = ("target_hidden_size", "mtp_declared", "least_loaded_bytes")
@@ -168,7 +103,8 @@ def accepted_parsers(python: str | None) -> tuple[list[str], list[str]]:
         return [], []
     with closing(Validation(python)) as validation:
         grammar = validation.installation.grammar
-    return grammar["reasoning-parser"].get("choices", []), grammar["tool-call-parser"].get("choices", [])
+    reasoning, tools = (grammar[flag].get("choices", []) for flag in PARSERS)
+    return reasoning, tools
 
 
 def main() -> None:

@@ -20,29 +20,13 @@ extends_documentation_fragment:
   - gpufleet.inference._attributes
   - gpufleet.inference._server
 attributes:
-  check_mode:
-    support: full
-    details: Checks the options and sends nothing.
-  diff_mode:
-    support: none
+  check_mode: {support: full, details: Checks the options and sends nothing.}
+  diff_mode: {support: none}
 options:
-  concurrency:
-    description: The numbers of clients, each from 1 to 512.
-    type: list
-    elements: int
-    default: [1, 4, 16, 64]
-  rounds:
-    description: How often each concurrency is measured. The spread is that between rounds.
-    type: int
-    default: 3
-  input_tokens:
-    description: The length up to which the built-in prompts are padded.
-    type: int
-    default: 512
-  output_tokens:
-    description: The exact length of every answer.
-    type: int
-    default: 256
+  concurrency: {description: Numbers of clients from 1 to 512., type: list, elements: int, default: [1, 4, 16, 64]}
+  rounds: {description: How often each concurrency is measured. The spread is between rounds., type: int, default: 3}
+  input_tokens: {description: The length up to which the built-in prompts are padded., type: int, default: 512}
+  output_tokens: {description: The exact length of every answer., type: int, default: 256}
   prompts:
     description: Your own user messages, in place of the built-in ones. Every round sends each of them.
     type: list

@@ -17,10 +17,8 @@ description:
     Its workers are managed with M(gpufleet.inference.sglang_gateway_worker), without a restart. Needs root.
 extends_documentation_fragment: gpufleet.inference._attributes
 attributes:
-  check_mode:
-    support: full
-  diff_mode:
-    support: full
+  check_mode: {support: full}
+  diff_mode: {support: full}
 options:
   state:
     description: V(absent) removes the unit, its user, keys and list of workers.
@@ -35,16 +33,11 @@ options:
       - The key that clients must send. The gateway passes it on, so keyed workers must have the same.
       - If left out, the gateway keeps the key that it has, unless O(allow_unauthenticated=true).
     type: raw
-  admin_key:
-    description: The key of the control plane. If left out, a random one is made and stays on the host.
-    type: raw
+  admin_key: {description: The control plane's key. By default a random one is made and stays on the host., type: raw}
   allow_unauthenticated: {description: Allow listening beyond loopback without a key., type: bool, default: false}
   metrics_host: {description: The address of the Prometheus metrics., type: str, default: 127.0.0.1}
   metrics_port: {description: Their port., type: int, default: 29000}
-  hold_seconds:
-    description: How long a request waits while its model's only worker is being changed.
-    type: int
-    default: 120
+  hold_seconds: {description: How long requests wait while their model's only worker changes., type: int, default: 120}
   args:
     description: Further flags of SMG. A switch takes a boolean, and a flag with several values a list.
     type: dict
@@ -63,14 +56,8 @@ EXAMPLES = r"""
 """
 
 RETURN = r"""
-url:
-  description: The gateway's address as seen from its host.
-  returned: when O(state=present)
-  type: str
-restarted:
-  description: Whether it was started or restarted.
-  returned: when O(state=present)
-  type: bool
+url: {description: The gateway's address as seen from its host., returned: when O(state=present), type: str}
+restarted: {description: Whether it was started or restarted., returned: when O(state=present), type: bool}
 """
 
 from ..module_utils._gateway import install

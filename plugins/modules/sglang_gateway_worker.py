@@ -18,8 +18,7 @@ attributes:
   check_mode:
     support: partial
     details: Compares with the stored list of workers, and asks neither the gateway nor a worker.
-  diff_mode:
-    support: none
+  diff_mode: {support: none}
 options:
   workers:
     description: The workers to change.
@@ -27,10 +26,7 @@ options:
     elements: dict
     required: true
     suboptions:
-      name:
-        description: What the worker is known by. The rollout uses C(HOST/SERVICE).
-        type: str
-        required: true
+      name: {description: What the worker is known by. The rollout uses C(HOST/SERVICE)., type: str, required: true}
       url:
         description:
           - Its address as seen from the gateway. Other names of that address are forgotten once it is V(present).
@@ -63,10 +59,7 @@ options:
         elements: str
         choices: [generation, reasoning, reasoning_streamed, tool_calls, tool_calls_streamed, tool_result]
         default: []
-  timeout:
-    description: Seconds that the gateway gets for each change.
-    type: float
-    default: 60
+  timeout: {description: Seconds that the gateway gets for each change., type: float, default: 60}
 """
 
 EXAMPLES = r"""

@@ -20,11 +20,8 @@ extends_documentation_fragment:
   - gpufleet.inference._attributes
   - gpufleet.inference._server
 attributes:
-  check_mode:
-    support: full
-    details: The requests are sent in check mode too.
-  diff_mode:
-    support: none
+  check_mode: {support: full, details: The requests are sent in check mode too.}
+  diff_mode: {support: none}
 options:
   skip:
     description: Checks to leave out.
@@ -32,35 +29,21 @@ options:
     elements: str
     choices: [generation, api_key, kv_pool, long_prompt, parallel, speculation, speed, prompts]
     default: []
-  max_tokens:
-    description: The most tokens that one answer may take.
-    type: int
-    default: 2048
+  max_tokens: {description: The most tokens that one answer may take., type: int, default: 2048}
   min_kv_tokens:
     description: The smallest acceptable KV pool. Without it, only a pool far below the context length fails.
     type: int
-  min_accept_length:
-    description: The lowest acceptable number of tokens per step of speculative decoding.
-    type: float
-  min_tokens_per_second:
-    description: The lowest acceptable decoding speed of one request.
-    type: float
+  min_accept_length: {description: The fewest acceptable tokens per step of speculative decoding., type: float}
+  min_tokens_per_second: {description: The lowest acceptable decoding speed of one request., type: float}
   prompts:
     description: Your own prompts, each with O(prompts[].contains), O(prompts[].matches) or both.
     type: list
     elements: dict
     default: []
     suboptions:
-      prompt:
-        description: The user's message.
-        type: str
-        required: true
-      contains:
-        description: Text that the answer must contain, in any case.
-        type: str
-      matches:
-        description: A Python regular expression that must be found in the answer.
-        type: str
+      prompt: {description: The user's message., type: str, required: true}
+      contains: {description: "Text that the answer must contain, in any case.", type: str}
+      matches: {description: A Python regular expression that must be found in the answer., type: str}
 seealso:
   - module: gpufleet.inference.sglang_parser_check
 """
@@ -83,21 +66,11 @@ checks:
   type: list
   elements: dict
   contains:
-    name:
-      description: The name of the check.
-      type: str
-    status:
-      description: V(passed), V(failed) or V(inconclusive).
-      type: str
-    message:
-      description: What was found.
-      type: str
-    answer:
-      description: An excerpt of the answer that decided it.
-      type: str
-    value:
-      description: The figure, where the check measures one.
-      type: float
+    name: {description: The name of the check., type: str}
+    status: {description: "V(passed), V(failed) or V(inconclusive).", type: str}
+    message: {description: What was found., type: str}
+    answer: {description: An excerpt of the answer that decided it., type: str}
+    value: {description: "The figure, where the check measures one.", type: float}
 """
 
 from ansible.module_utils.basic import AnsibleModule
@@ -108,7 +81,7 @@ from ..module_utils._checks.standalone import SERVER_OPTIONS, check_and_exit
 
 def main() -> None:
     options = SERVER_OPTIONS | EXPECT_OPTIONS | {"skip": EXPECT_OPTIONS["skip"] | {"choices": list(HEALTH_CHECKS)}}
-    del options["min_speed_ratio"]  # there is no last revision to compare with
+    del options["min_speed_ratio"]  # There is no last revision to compare with.
     check_and_exit(AnsibleModule(options, supports_check_mode=True), leave_out=PARSER_CHECKS)
 
 

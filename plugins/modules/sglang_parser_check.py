@@ -20,11 +20,8 @@ extends_documentation_fragment:
   - gpufleet.inference._attributes
   - gpufleet.inference._server
 attributes:
-  check_mode:
-    support: full
-    details: The requests are sent in check mode too.
-  diff_mode:
-    support: none
+  check_mode: {support: full, details: The requests are sent in check mode too.}
+  diff_mode: {support: none}
 options:
   reasoning_parser:
     description:
@@ -43,10 +40,7 @@ options:
     elements: str
     choices: [reasoning, reasoning_streamed, tool_calls, tool_calls_streamed, tool_result]
     default: []
-  max_tokens:
-    description: The most tokens that one answer may take, thinking included.
-    type: int
-    default: 2048
+  max_tokens: {description: "The most tokens that one answer may take, thinking included.", type: int, default: 2048}
 seealso:
   - module: gpufleet.inference.sglang_health
   - module: gpufleet.inference.model_info

@@ -17,63 +17,34 @@ description:
     for example to validate an upgrade in check mode. The runtime last asked for here is kept even while unused.
 extends_documentation_fragment: gpufleet.inference._attributes
 attributes:
-  check_mode:
-    support: full
-  diff_mode:
-    support: none
+  check_mode: {support: full}
+  diff_mode: {support: none}
 options:
-  version:
-    description: The SGLang release. V(1.0.1) if left out.
-    type: raw
+  version: {description: The SGLang release. V(1.0.1) if left out., type: raw}
   state:
     description: V(absent) is refused while a server, a rollback or another host that shares it needs the runtime.
     type: str
     choices: [present, absent]
     default: present
-  prune:
-    description: Remove the other runtimes, unless a revision or a process needs them.
-    type: bool
-    default: true
-  packages:
-    description: Further requirements, one each.
-    type: list
-    elements: str
+  prune: {description: Remove the other runtimes that no revision or process needs., type: bool, default: true}
+  packages: {description: "Further requirements, one each.", type: list, elements: str}
   overrides:
     description: Requirements that replace SGLang's own for the same packages, such as a pin that the index lacks.
     type: list
     elements: str
     version_added: 0.2.0
-  excludes:
-    description: Names of dependencies to leave out.
-    type: list
-    elements: str
-    version_added: 0.2.0
+  excludes: {description: Names of dependencies to leave out., type: list, elements: str, version_added: 0.2.0}
   python_version:
     description: The Python to use, in quotes, such as V(3.12). If left out, the host's if it is 3.11 to 3.13.
     type: raw
     version_added: 0.2.0
-  no_deps:
-    description: Install only SGLang and O(packages), as from a lock file.
-    type: bool
-  index_url:
-    description: The package index, instead of uv's default.
-    type: str
-  extra_index_urls:
-    description: Indexes that are asked before that one.
-    type: list
-    elements: str
-  wheelhouse:
-    description: A folder of wheels on the host. No index is used.
-    type: path
-  git:
-    description: A repository to install SGLang from, instead of O(version).
-    type: str
-  git_revision:
-    description: Its commit or tag. A branch stays at the commit first built.
-    type: raw
-  git_subdirectory:
-    description: The package's folder in the repository. V(python) if left out.
-    type: str
+  no_deps: {description: "Install only SGLang and O(packages), as from a lock file.", type: bool}
+  index_url: {description: "The package index, instead of uv's default.", type: str}
+  extra_index_urls: {description: Indexes that are asked before that one., type: list, elements: str}
+  wheelhouse: {description: A folder of wheels on the host. No index is used., type: path}
+  git: {description: "A repository to install SGLang from, instead of O(version).", type: str}
+  git_revision: {description: Its commit or tag. A branch stays at the commit first built., type: raw}
+  git_subdirectory: {description: The package's folder in the repository. V(python) if left out., type: str}
   system_packages:
     description:
       - Debian packages to install first, where missing.
@@ -90,19 +61,9 @@ EXAMPLES = r"""
 """
 
 RETURN = r"""
-name:
-  description: The runtime's name, which follows from its version and packages.
-  returned: success
-  type: str
-python:
-  description: Its interpreter.
-  returned: success
-  type: str
-removed:
-  description: The names of the runtimes that were removed.
-  returned: success
-  type: list
-  elements: str
+name: {description: "The runtime's name, which follows from its version and packages.", returned: success, type: str}
+python: {description: Its interpreter., returned: success, type: str}
+removed: {description: The names of the runtimes that were removed., returned: success, type: list, elements: str}
 """
 
 from ..module_utils._module import QuietModule

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-3.0-or-later
-"""From timed requests to the figures of a round, and from rounds to those of a level."""
+"""Timed requests are summed up by round, and rounds by level of concurrency."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from typing import Any
 
 @dataclass(frozen=True)
 class Timing:
-    """Moments in seconds."""
+    """The moments are in seconds."""
 
     sent: float
     first: float
@@ -24,7 +24,7 @@ class Timing:
 def of_round(timings: Sequence[Timing]) -> dict[str, float]:
     seconds = max(timing.last for timing in timings) - min(timing.sent for timing in timings)
     waits = [1000 * (timing.first - timing.sent) for timing in timings]
-    # By tokens, not by events: with speculation, one event carries several.
+    # Count tokens, not events: with speculation, one event carries several.
     gaps = [1000 * (timing.last - timing.first) / max(1, timing.output_tokens - 1) for timing in timings]
     return {
         "tokens_per_second": sum(timing.output_tokens for timing in timings) / seconds,

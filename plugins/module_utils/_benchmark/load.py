@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-3.0-or-later
-"""A closed loop of streaming clients: each sends its next request as soon as its last one has ended."""
+"""Streaming clients each send their next request as soon as their last one has ended."""
 
 from __future__ import annotations
 
@@ -12,15 +12,14 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from .._checks.background import Background
+from .._checks.background import in_background
 from .._checks.expectations import Expectations
 from .._checks.probe import Probe, connect, essay
 from .._checks.reply import api_shape
 from .._errors import Failure, Refused
 from .._http import Client, RequestFailed
 from .._sglang.server import EMBEDDINGS
-from . import figures
-from .figures import Timing
+from .figures import Timing, of_level
 
 MAX_CONCURRENCY = 512
 _FEWEST_REQUESTS = 4
@@ -38,7 +37,7 @@ class Workload:
     def __post_init__(self) -> None:
         if not self.concurrency or not all(0 < level <= MAX_CONCURRENCY for level in self.concurrency):
             raise Refused(f"concurrency must list numbers from 1 to {MAX_CONCURRENCY}")
-        if min(self.rounds, self.input_tokens, self.output_tokens - 1) < 1:
+        if self.rounds < 1 or self.input_tokens < 1 or self.output_tokens < 2:
             raise Refused("rounds and input_tokens must be at least 1, and output_tokens at least 2")
 
 
@@ -63,20 +62,20 @@ def _level(probe: Probe, prompts: Sequence[str], workload: Workload, concurrency
 
     def together(requests: int) -> list[Timing]:
         queue = list(itertools.islice(itertools.cycle(prompts), requests))
-        clients = [Background(partial(client, queue[number::concurrency])) for number in range(concurrency)]
+        clients = [in_background(partial(client, queue[number::concurrency])) for number in range(concurrency)]
         return [timing for each in clients for timing in each.result()]
 
-    # Whole waves of at least two, and every round the same prompts, so that rounds and servers can be compared.
+    # Every round has two or more whole waves and the same prompts, so that rounds and servers can be compared.
     waves = max(2, math.ceil(max(_FEWEST_REQUESTS, len(prompts)) / concurrency))
     try:
-        together(concurrency)  # Not counted: a new batch size may compile kernels.
+        together(concurrency)  # This wave is not counted, since a new batch size may compile kernels.
         began, cpu = time.monotonic(), time.process_time()
         rounds = [together(waves * concurrency) for _round in range(workload.rounds)]
     except RequestFailed as error:
         probe.abandoned.set()
         raise Failure(f"a request failed at concurrency {concurrency}: {error}") from error
     busy = (time.process_time() - cpu) / (time.monotonic() - began) > _BUSY_CLIENT
-    return {**figures.of_level(concurrency, rounds), "client_bound": busy}
+    return {**of_level(concurrency, rounds), "client_bound": busy}
 
 
 @api_shape()
@@ -89,5 +88,5 @@ def _request(probe: Probe, prompt: str, tokens: int) -> Timing:
 
 
 def _unique(prompt: str) -> str:
-    """A fresh beginning keeps the prefix cache out of the figures."""
+    """Give the prompt a fresh beginning, which keeps the prefix cache out of the figures."""
     return f"Request {uuid.uuid4().int % 10**9:09}.\n{prompt}"

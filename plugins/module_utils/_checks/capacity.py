@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-3.0-or-later
-"""The figures of a server: its KV pool, its speculation and its speed."""
+"""These checks measure a server's KV pool, speculation and speed."""
 
 from __future__ import annotations
 
@@ -7,16 +7,19 @@ from dataclasses import replace
 from typing import Any
 
 from .._sglang.cures import KV_CURE, pool_is_starved
-from .._sglang.server import EMBEDDINGS, Server, generation
-from .expectations import Expectations
+from .._sglang.server import EMBEDDINGS, generation
 from .probe import Probe, essay
 from .retry import Verdict, settle
 
 _SPEED_TOKENS = 64
+_FEWEST_TOKENS = 8
 _USEFUL_ACCEPT_LENGTH = 1.1
 
 
-def judge_pool(server: Server, floor: int | None) -> Verdict:
+def kv_pool(probe: Probe) -> Verdict | None:
+    server, floor = probe.server, probe.expected.min_kv_tokens
+    if server.endpoint == EMBEDDINGS and not floor:
+        return None
     pool, context = server.kv_tokens, server.context
     if not pool or not context:
         return Verdict("inconclusive", "the server does not report its KV pool and context length")
@@ -32,7 +35,7 @@ def judge_pool(server: Server, floor: int | None) -> Verdict:
 
 def judge_speculation(meta: dict[str, Any], algorithm: str, floor: float | None) -> Verdict:
     tokens, steps = meta.get("completion_tokens") or 0, meta.get("spec_verify_ct")
-    if tokens < 8:
+    if tokens < _FEWEST_TOKENS:
         return Verdict("inconclusive", "the answer was too short to show speculation")
     if not steps:
         return Verdict("failed", f"{algorithm} speculation is configured, but no draft was verified")
@@ -43,24 +46,6 @@ def judge_speculation(meta: dict[str, Any], algorithm: str, floor: float | None)
     if not floor and length < _USEFUL_ACCEPT_LENGTH:
         return Verdict("inconclusive", f"{active}: the draft gains nothing on this prompt", value=length)
     return Verdict("passed", active, value=length)
-
-
-def judge_speed(rate: float, expected: Expectations) -> Verdict:
-    rate = round(rate, 1)
-    measured = f"one request decodes {rate:g} tokens/s"
-    floor, ratio, last = expected.min_tokens_per_second, expected.min_speed_ratio, expected.last_tokens_per_second
-    if floor and rate < floor:
-        return Verdict("failed", f"{measured}, below min_tokens_per_second {floor:g}", value=rate)
-    if last:
-        measured += f", against {last:g} at the last good revision"
-        if ratio and rate < ratio * last:
-            return Verdict("failed", f"{measured}: below min_speed_ratio {ratio:g}", value=rate)
-    return Verdict("passed", measured, value=rate)
-
-
-def kv_pool(probe: Probe) -> Verdict | None:
-    floor = probe.expected.min_kv_tokens
-    return judge_pool(probe.server, floor) if floor or probe.server.endpoint != EMBEDDINGS else None
 
 
 def speculation(probe: Probe) -> Verdict | None:
@@ -79,11 +64,22 @@ def speculation(probe: Probe) -> Verdict | None:
 
 
 def speed(probe: Probe) -> Verdict | None:
+    expected = probe.expected
+    floor, ratio, last = expected.min_tokens_per_second, expected.min_speed_ratio, expected.last_tokens_per_second
+
     def measure(attempt: int) -> Verdict:
-        reply, first, last = probe.timed(essay(attempt), probe.budget(_SPEED_TOKENS))
-        tokens, seconds = reply.tokens, last - first
-        if tokens < 8 or not seconds:
+        reply, began, ended = probe.timed(essay(attempt), probe.budget(_SPEED_TOKENS))
+        tokens, seconds = reply.tokens, ended - began
+        if tokens < _FEWEST_TOKENS or not seconds:
             return Verdict("inconclusive", "the answer was too short to time")
-        return judge_speed((tokens - 1) / seconds, probe.expected)
+        rate = round((tokens - 1) / seconds, 1)
+        measured = f"one request decodes {rate:g} tokens/s"
+        if floor and rate < floor:
+            return Verdict("failed", f"{measured}, below min_tokens_per_second {floor:g}", value=rate)
+        if last:
+            measured += f", against {last:g} at the last good revision"
+            if ratio and rate < ratio * last:
+                return Verdict("failed", f"{measured}: below min_speed_ratio {ratio:g}", value=rate)
+        return Verdict("passed", measured, value=rate)
 
     return settle(measure) if probe.server.endpoint != EMBEDDINGS else None

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-3.0-or-later
-"""What the operator expects of a server."""
+"""The operator states with these options what a server must achieve."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from .outcome import Outcome
 HEALTH_CHECKS = ("generation", "api_key", "kv_pool", "long_prompt", "parallel", "speculation", "speed", "prompts")
 PARSER_CHECKS = ("reasoning", "reasoning_streamed", "tool_calls", "tool_calls_streamed", "tool_result")
 CHECK_NAMES = HEALTH_CHECKS + PARSER_CHECKS
-# A gateway can spoil these.
+# A gateway can spoil these checks.
 THROUGH_GATEWAY = ("generation", *PARSER_CHECKS)
 
 DEFAULT_MAX_TOKENS = 2048
@@ -49,7 +49,7 @@ class Prompt:
 
 @dataclass(frozen=True)
 class Expectations:
-    # None: not configured, so not checked. "auto": whichever the server says it has.
+    # A parser that is None goes unchecked, and "auto" stands for the one that the server reports.
     reasoning_parser: str | None = None
     tool_call_parser: str | None = None
     skip: Collection[str] = ()
@@ -69,7 +69,7 @@ class Expectations:
         tool_call_parser: str | None = None,
         previous: Iterable[Outcome] = (),
     ) -> Expectations:
-        """From a dict in the shape of EXPECT_OPTIONS and the last good revision's outcomes. Refuses bad values."""
+        """Read options in the shape of EXPECT_OPTIONS. `previous` holds the last good revision's outcomes."""
         options = options or {}
         numbers = {name: options[name] for name in _NUMBERS if options.get(name) is not None}
         for name, number in numbers.items():

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-3.0-or-later
-"""Does the server compute sane output: for a short prompt, a long one, a cached one and several at once?"""
+"""These checks ask for sane answers to short, long, cached and parallel prompts, and to the operator's own."""
 
 from __future__ import annotations
 
@@ -11,12 +11,13 @@ from functools import partial
 
 from .._http import HttpError
 from .._sglang.server import EMBEDDINGS
-from .background import Background
+from .background import in_background
+from .expectations import Prompt
 from .probe import KNOWN_ANSWER, Probe, question, temperature
 from .reply import Reply
 from .retry import Verdict, settle, worst
 
-# Beyond SGLang's usual prefill chunk of 8,192 tokens.
+# This exceeds SGLang's usual prefill chunk of 8,192 tokens.
 LONG_PROMPT_TOKENS = 10_000
 PARALLEL_REQUESTS = 4
 _LOOP = re.compile(r"(.{1,24}?)\1{11,}.{0,24}\Z", re.DOTALL)
@@ -24,11 +25,12 @@ _LOOP_WINDOW = 400
 
 
 def degeneration(reply: Reply) -> str:
-    """What is wrong with an answer that no working model gives, however weak; or nothing."""
+    """Name a fault that no working model shows, however weak it is, or return nothing."""
     for text in (reply.reasoning.strip(), reply.content.strip()):
-        loop = _LOOP.search(text[-_LOOP_WINDOW:])
+        tail = text[-_LOOP_WINDOW:]
+        loop = _LOOP.search(tail)
         # A rule or a table may hold a run of one character, but does not go on to the token limit.
-        if loop and (reply.cut or len(loop[0]) == len(text[-_LOOP_WINDOW:])):
+        if loop and (reply.cut or loop[0] == tail):
             return f"the answer repeats {loop[1]!r} over and over"
         if text.count("\ufffd") > max(4, len(text) // 4):
             return "the answer is mostly invalid characters"
@@ -59,7 +61,7 @@ def generation(probe: Probe) -> Verdict:
 
 def long_prompt(probe: Probe) -> Verdict:
     def twice(attempt: int) -> Verdict:
-        # A fresh beginning, so that the first request misses the prefix cache and the second hits it.
+        # With a fresh beginning, the first request misses the prefix cache and the second hits it.
         opening, ending = f"Notes {uuid.uuid4().hex[:8]}.\n", "\n" + question(attempt)
         room = min(LONG_PROMPT_TOKENS, (probe.server.room - _answer_tokens(probe)) * 9 // 10)
         padding, tokens = probe.padding(opening + ending, room)
@@ -75,7 +77,7 @@ def long_prompt(probe: Probe) -> Verdict:
 
 def parallel(probe: Probe) -> Verdict:
     def together(attempt: int) -> Verdict:
-        jobs = [Background(partial(_sample, probe, question(slot), attempt)) for slot in range(PARALLEL_REQUESTS)]
+        jobs = [in_background(partial(_sample, probe, question(slot), attempt)) for slot in range(PARALLEL_REQUESTS)]
         verdict = worst([job.result() for job in jobs])
         if verdict.status == "passed":
             return replace(verdict, message=f"answered {PARALLEL_REQUESTS} requests at once")
@@ -98,6 +100,26 @@ def api_key(probe: Probe) -> Verdict | None:
     return settle(keyless) if probe.client.has_key else None
 
 
+def own_prompt(probe: Probe, prompt: Prompt) -> Verdict:
+    def answer(attempt: int) -> Verdict:
+        reply = probe.ask(prompt.prompt, temperature=temperature(attempt))
+        content = reply.content
+        if prompt.contains and prompt.contains.casefold() not in content.casefold():
+            missing = f"does not contain {prompt.contains!r}"
+        # A reasoning parser leaves the line breaks that follow the thinking, and they would defeat ^.
+        elif prompt.matches and not any(re.search(prompt.matches, text) for text in (content, content.strip())):
+            missing = f"does not match {prompt.matches!r}"
+        else:
+            return Verdict("passed", "the answer is as expected", reply)
+        if reply.cut:
+            return Verdict("inconclusive", f"the answer {missing}, but the token limit cut it: raise max_tokens", reply)
+        return Verdict("failed", f"the answer {missing}", reply)
+
+    if probe.server.endpoint == EMBEDDINGS:
+        return Verdict("inconclusive", "an embedding server gives no text to compare")
+    return settle(answer)
+
+
 def _answer_tokens(probe: Probe) -> int:
     # Some models think even when told not to.
     return probe.budget(256 if probe.reasoning_parser else 48)
@@ -107,6 +129,5 @@ def _sample(probe: Probe, prompt: str, attempt: int) -> Verdict:
     if probe.server.endpoint == EMBEDDINGS:
         data = probe.post(EMBEDDINGS, probe.body(prompt)).get("data") or [{}]
         return judge_embedding(data[0].get("embedding") or [])
-    return judge_answer(
-        probe.ask(prompt, think=False, max_tokens=_answer_tokens(probe), temperature=temperature(attempt))
-    )
+    reply = probe.ask(prompt, think=False, max_tokens=_answer_tokens(probe), temperature=temperature(attempt))
+    return judge_answer(reply)

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-3.0-or-later
-"""The markup of model families, and what each reasoning parser needs and promises."""
+"""Model families write this markup, and their reasoning parsers have these quirks."""
 
 from __future__ import annotations
 
@@ -30,7 +30,7 @@ _OWN_SWITCH: dict[str, dict[str, Any]] = {
 
 
 def thinking_fields(parser: str | None, on: bool) -> dict[str, Any]:
-    """The request fields that turn thinking on or off for the family of this parser."""
+    """Return the request fields that turn thinking on or off for this parser's family."""
     if parser is None:
         return {}
     if parser in _OWN_SWITCH:
@@ -38,8 +38,8 @@ def thinking_fields(parser: str | None, on: bool) -> dict[str, Any]:
     return {"chat_template_kwargs": dict.fromkeys(_SWITCHES, on)}
 
 
-def as_promised(reply: Reply, parser: str | None) -> Reply:
-    """minimax-append-think keeps the thinking in content by design; take it out as its clients do."""
+def as_client_sees(reply: Reply, parser: str | None) -> Reply:
+    """Take out the thinking that minimax-append-think leaves in content by design, as its clients do."""
     if parser != "minimax-append-think" or not reply.content.startswith("<think>"):
         return reply
     thought, _end, answer = reply.content.partition("</think>")

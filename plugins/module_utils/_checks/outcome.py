@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-3.0-or-later
-"""How one check ended."""
+"""An outcome records how one check ended."""
 
 from __future__ import annotations
 
@@ -14,10 +14,10 @@ class Outcome:
     name: str
     status: Status
     message: str
-    answer: str = ""  # a short excerpt of what the server said
-    value: float | None = None  # the figure, where the check measures one
+    answer: str = ""  # This is only an excerpt.
+    value: float | None = None  # Some checks measure a figure.
 
 
 def excerpt(text: str, length: int = 240) -> str:
-    """Both ends of a text, since the markup that matters is at one of them."""
+    """Keep both ends of a text, since the markup that matters is at one of them."""
     return text if len(text) <= length else f"{text[: length // 2]} [...] {text[-length // 2 :]}"

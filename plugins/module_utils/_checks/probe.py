@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-3.0-or-later
-"""Questions to one server, in the form that it takes."""
+"""A probe puts questions to one server, in the form that the server takes."""
 
 from __future__ import annotations
 
@@ -13,11 +13,11 @@ from .._errors import Failure
 from .._http import Client, HttpError
 from .._sglang.server import CHAT, COMPLETIONS, EMBEDDINGS, Server, describe
 from .expectations import Expectations
-from .markup import as_promised, thinking_fields
+from .markup import as_client_sees, thinking_fields
 from .reply import Reply, assemble
 from .retry import is_busy
 
-# The same question in other words, so that a retry is a new sample even from a deterministic server.
+# The wording varies, so that a retry is a new sample even from a deterministic server.
 _QUESTIONS = (
     "What is the capital of France? Answer in one short sentence.",
     "Which city is the capital of France? Answer briefly.",
@@ -38,12 +38,11 @@ def question(number: int) -> str:
 
 
 def essay(number: int) -> str:
-    """A task with a long answer."""
     return f"Explain step by step, and at length, how {_TOPICS[number % len(_TOPICS)]} works."
 
 
 def temperature(attempt: int) -> float:
-    """Greedy first. Retries sample, which gets a weak model out of a loop but not a broken server."""
+    """Decode greedily, but sample on retries, which gets a weak model out of a loop but not a broken server."""
     return 0.6 if attempt else 0.0
 
 
@@ -60,7 +59,7 @@ class Probe:
         return self.server.reasoning_parser if named in (None, "auto") else named
 
     def budget(self, wanted: int | None = None) -> int:
-        """Tokens for an answer, leaving half of the context to the prompt."""
+        """Limit an answer's tokens, leaving half of the context to the prompt."""
         return min(wanted or self.expected.max_tokens, self.expected.max_tokens, self.server.room // 2)
 
     def body(self, prompt: str | list[dict[str, Any]], **fields: Any) -> dict[str, Any]:
@@ -74,20 +73,20 @@ class Probe:
         return {"messages": [{"role": "user", "content": prompt}] if isinstance(prompt, str) else prompt, **fields}
 
     def ask(self, prompt: str | list[dict[str, Any]], *, think: bool | None = None, **fields: Any) -> Reply:
-        """`think` None leaves thinking as the server's clients get it."""
+        """Ask one question. Without `think`, thinking stays as the server's clients get it."""
         if think is not None and self.server.endpoint == CHAT:
             fields |= thinking_fields(self.reasoning_parser, think)
         body = self.body(prompt, **fields)
         events = self.stream(body) if fields.get("stream") else [self.post(self.server.endpoint, body)]
-        return as_promised(assemble(events), self.reasoning_parser)
+        return as_client_sees(assemble(events), self.reasoning_parser)
 
     def ping(self, prompt: str = "Hello", timeout: float | None = None) -> int:
-        """The cheapest request that runs the model. Returns the length of the prompt in tokens."""
+        """Send the cheapest request that runs the model, and return the prompt's length in tokens."""
         response = self.post(self.server.endpoint, self.body(prompt, max_tokens=1), timeout)
         return int((response.get("usage") or {}).get("prompt_tokens") or 0)
 
     def padding(self, prompt: str, tokens: int) -> tuple[str, int]:
-        """Prose that brings a prompt close to this length, by the server's own count; and the length it gives."""
+        """Return prose that pads a prompt to about `tokens` by the server's count, and the length reached."""
         bare = self.ping(prompt)
         each = self.ping(prompt + _FILLER) - bare
         each = each if each > 0 else len(_FILLER)
@@ -95,7 +94,7 @@ class Probe:
         return _FILLER * count, bare + count * each
 
     def timed(self, prompt: str, tokens: int) -> tuple[Reply, float, float]:
-        """An answer of exactly this length, and the moments of its first and last event."""
+        """Return an answer of exactly this length, and the moments of its first and last event."""
         body = self.body(prompt, stream=True, ignore_eos=True, max_tokens=tokens)
         events = [(time.monotonic(), event) for event in self.stream(body)]
         return assemble(event for _moment, event in events), events[0][0], events[-1][0]
@@ -119,7 +118,7 @@ def connect(client: Client, expectations: Expectations) -> Probe:
         try:
             probe.ping()
         except HttpError as error:
-            if "chat_template is not set" in str(error):  # a base model
+            if "chat_template is not set" in str(error):  # It is a base model.
                 probe.server = replace(probe.server, endpoint=COMPLETIONS)
             elif error.status != 400 and not is_busy(error):
                 raise

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-3.0-or-later
-"""Is the thinking separated from the answer?"""
+"""This check asks whether the thinking is separated from the answer."""
 
 from __future__ import annotations
 
@@ -15,8 +15,7 @@ from .retry import Verdict, settle
 def judge_reasoning(reply: Reply, server: Server) -> Verdict:
     for field, text in (("content", reply.content), ("reasoning_content", reply.reasoning)):
         if leak := THINKING.search(text):
-            cause = blame(server, "reasoning", server.reasoning_parser)
-            return Verdict("failed", f"{leak[0]} leaks into {field}: {cause}", reply)
+            return Verdict("failed", f"{leak[0]} leaks into {field}: {blame(server, 'reasoning')}", reply)
     if reply.reasoning.strip() and reply.content.strip():
         return Verdict("passed", "the reasoning is separated from the answer", reply)
     if reply.cut:
@@ -32,14 +31,15 @@ def judge_reasoning(reply: Reply, server: Server) -> Verdict:
     return Verdict("failed", "the answer is empty", reply)
 
 
-def blame(server: Server, kind: str, parser: str | None) -> str:
+def blame(server: Server, kind: str) -> str:
+    parser = server.reasoning_parser if kind == "reasoning" else server.tool_call_parser
     if not server.described:
         return f"the {kind} parser is missing or wrong; behind a gateway, set it on the workers too"
     return f"the {kind} parser {parser} does not fit this model" if parser else f"the server has no {kind} parser"
 
 
-def unless_missing(verdict: Verdict, server: Server, expected: str, configured: str | None) -> Verdict:
-    """Where the answers prove nothing, the server's own word that it lacks the expected parser does."""
+def fail_if_missing(verdict: Verdict, server: Server, expected: str, configured: str | None) -> Verdict:
+    """Turn a doubt into a failure if the server itself says that it lacks the expected parser."""
     if verdict.status == "inconclusive" and server.described and not configured and expected != "auto":
         return replace(verdict, status="failed", message=f"the server has no such parser, and {expected} is expected")
     return verdict
@@ -51,4 +51,4 @@ def reasoning(probe: Probe, stream: bool) -> Verdict | None:
         return judge_reasoning(reply, probe.server)
 
     expected = probe.expected.reasoning_parser
-    return unless_missing(settle(think), probe.server, expected, probe.server.reasoning_parser) if expected else None
+    return fail_if_missing(settle(think), probe.server, expected, probe.server.reasoning_parser) if expected else None

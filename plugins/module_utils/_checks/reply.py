@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-3.0-or-later
-"""One answer of a model, assembled from a response or from the events of a stream."""
+"""A reply is one answer of a model, assembled from a response or a stream."""
 
 from __future__ import annotations
 
@@ -38,7 +38,7 @@ class Reply:
 
 @contextmanager
 def api_shape() -> Iterator[None]:
-    """A response with fields of the wrong type is a failed request, not a crash of ours."""
+    """Treat a response with fields of the wrong type as a failed request, not as a crash of ours."""
     try:
         yield
     except (AttributeError, LookupError, TypeError, ValueError, RecursionError) as error:

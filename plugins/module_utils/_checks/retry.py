@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-3.0-or-later
-"""From single answers to a verdict: one good answer passes, and only a fault that keeps coming back fails."""
+"""One good answer passes a check, and only a fault that keeps coming back fails it."""
 
 from __future__ import annotations
 
@@ -43,7 +43,7 @@ def settle(
 
 
 def insist(request: Callable[[], T]) -> T:
-    """Repeat a request that must succeed. A timeout has been waited for already."""
+    """Repeat a request that must succeed, unless it has already used up a timeout."""
     shaped = api_shape()(request)
     for number in range(_FAULTS_TO_FAIL - 1):
         try:
@@ -79,5 +79,5 @@ def _judged(attempt: Callable[[int], Verdict], number: int, may_decline: bool) -
 
 
 def _back_off(attempt: int) -> None:
-    """Errors come back at once, so without a pause one bad moment would use up every attempt."""
+    """Pause, since errors come back at once and one bad moment would use up every attempt."""
     time.sleep(_FIRST_PAUSE_SECONDS * 2 ** min(attempt, 3))

@@ -1,8 +1,9 @@
 # SPDX-License-Identifier: GPL-3.0-or-later
-"""What the modules that check any URL have in common."""
+"""The modules that check any URL share these options and steps."""
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
@@ -11,11 +12,9 @@ from .._http import DEFAULT_TIMEOUT, Client
 from .._sglang.server import describe
 from .._values import text
 from .expectations import Expectations
-from .suite import verify
+from .suite import failures_in, verify
 
 if TYPE_CHECKING:
-    from collections.abc import Collection
-
     from ansible.module_utils.basic import AnsibleModule
 
 SERVER_OPTIONS: dict[str, dict[str, Any]] = {
@@ -39,7 +38,8 @@ def check_and_exit(module: AnsibleModule, leave_out: Collection[str]) -> None:
         options = {**params, "skip": [*params["skip"], *leave_out]}
         expected = Expectations.from_options(options, parsers["reasoning_parser"], parsers["tool_call_parser"])
         outcomes = verify(client, expected, alive=lambda: True, report=module.debug)
-        if all(outcome.status != "failed" for outcome in outcomes):
+        failures = failures_in(outcomes)
+        if not failures:
             _warn_of_other_parsers(module, client, parsers)
     except Failure as error:
         module.fail_json(msg=str(error))
@@ -47,7 +47,7 @@ def check_and_exit(module: AnsibleModule, leave_out: Collection[str]) -> None:
     for outcome in outcomes:
         if outcome.status == "inconclusive":
             module.warn(f"{outcome.name} is inconclusive: {outcome.message}")
-    if failures := [f"{outcome.name}: {outcome.message}" for outcome in outcomes if outcome.status == "failed"]:
+    if failures:
         module.fail_json(msg="\n".join(failures), checks=checks)
     module.exit_json(changed=False, checks=checks)
 
@@ -61,7 +61,7 @@ def _parser(params: dict[str, Any], option: str) -> str | None:
 
 
 def _warn_of_other_parsers(module: AnsibleModule, client: Client, parsers: dict[str, str | None]) -> None:
-    """No failure, since SGLang reports some parsers under their newer name."""
+    """Warn without failing, since SGLang reports some parsers under their newer name."""
     for option, name in parsers.items():
         if name not in (None, "auto") and (actual := getattr(describe(client), option)) not in (None, name):
             module.warn(f"{option} is {name}, but the server has {actual}")

@@ -1,10 +1,11 @@
 # SPDX-License-Identifier: GPL-3.0-or-later
-"""Run the checks in order, while watching the process."""
+"""The suite runs the checks in order while it watches the server's process."""
 
 from __future__ import annotations
 
 import threading
 from collections.abc import Callable, Iterator
+from concurrent.futures import wait
 from dataclasses import replace
 from functools import partial
 from typing import TypeVar
@@ -12,17 +13,16 @@ from typing import TypeVar
 from .._http import Client, RequestFailed, TimedOut
 from .._sglang.server import CHAT, start_mark
 from . import capacity, health, reasoning, tools
-from .background import Background
+from .background import in_background
 from .expectations import CHECK_NAMES, Expectations
 from .outcome import Outcome, excerpt
 from .probe import Probe, connect
-from .prompts import own_prompt
 from .retry import Verdict, insist, is_busy
 
-__all__ = ["CHECK_NAMES", "Expectations", "verify"]
+__all__ = ["CHECK_NAMES", "Expectations", "failures_in", "verify"]
 
 T = TypeVar("T")
-Check = Callable[[Probe], "Verdict | None"]  # None: it does not apply to this server
+Check = Callable[[Probe], "Verdict | None"]  # A check that does not apply to the server returns None.
 
 _WATCH_SECONDS = 0.25
 _LAST_CALL_SECONDS = 30.0
@@ -70,9 +70,9 @@ def verify(
     step = "first request"
 
     def watched(work: Callable[[], T]) -> T:
-        job = Background(work)
+        job = in_background(work)
         while True:
-            done = job.done(_WATCH_SECONDS)
+            done = wait([job], _WATCH_SECONDS).done
             if not alive():
                 raise _ProcessGone
             if done:
@@ -85,11 +85,9 @@ def verify(
         probe.abandoned = abandoned
         for name, check in _plan(probe):
             step = f"check {name}"
-            verdict = watched(partial(_run, check, probe))
-            if verdict:
-                outcomes.append(
-                    Outcome(name, verdict.status, verdict.message, excerpt(str(verdict.answer)), verdict.value)
-                )
+            if verdict := watched(partial(_run, check, probe)):
+                answer = excerpt(str(verdict.answer))
+                outcomes.append(Outcome(name, verdict.status, verdict.message, answer, verdict.value))
                 report(f"{name} {verdict.status}")
         step = "last request"
         if watched(lambda: insist(lambda: start_mark(client))) == probe.server.start_mark:
@@ -105,6 +103,10 @@ def verify(
     return outcomes
 
 
+def failures_in(outcomes: list[Outcome]) -> list[str]:
+    return [f"{outcome.name}: {outcome.message}" for outcome in outcomes if outcome.status == "failed"]
+
+
 def _plan(probe: Probe) -> Iterator[tuple[str, Check]]:
     if role := probe.server.partial_role:
         yield "generation", lambda _probe: Verdict("inconclusive", f"the server takes no prompts by itself: {role}")
@@ -114,7 +116,7 @@ def _plan(probe: Probe) -> Iterator[tuple[str, Check]]:
     yield from ((name, check) for name, check in checks.items() if name not in skip)
     if "prompts" not in skip:
         for number, prompt in enumerate(probe.expected.prompts, 1):
-            yield f"prompt_{number}", partial(own_prompt, prompt=prompt)
+            yield f"prompt_{number}", partial(health.own_prompt, prompt=prompt)
 
 
 def _unprovable(parser: str | None) -> Verdict | None:
@@ -126,7 +128,7 @@ def _run(check: Check, probe: Probe) -> Verdict | None:
     try:
         return check(probe)
     except TimedOut as error:
-        # Slow or wedged? One token tells, and if it does not come, the other checks are spared their timeouts.
+        # One token tells a slow server from a wedged one, and spares the other checks their timeouts.
         insist(partial(_last_call, probe))
         if check is health.generation:
             # One token needs no decoding. A server that cannot finish a sentence at the second try is of no use.

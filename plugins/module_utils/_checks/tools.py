@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-3.0-or-later
-"""Do tool calls arrive structured, streamed and not, and does a tool's result lead to an answer?"""
+"""These checks ask whether tool calls arrive structured, and whether a tool's result leads to an answer."""
 
 from __future__ import annotations
 
@@ -8,14 +8,13 @@ import re
 from collections.abc import Callable
 from typing import Any
 
-from .._sglang.server import Server
 from .markup import THINKING, TOOLS
 from .probe import Probe, temperature
-from .reasoning import blame, unless_missing
+from .reasoning import blame, fail_if_missing
 from .reply import Call, Reply
 from .retry import Verdict, settle
 
-# A string, a number and a call without arguments: streaming parsers have lost each of them.
+# Streaming parsers have lost strings, numbers and calls without arguments, so the tools have each.
 _PARAMETERS: dict[str, dict[str, type]] = {"get_weather": {"city": str, "days": int}, "get_time": {}}
 _DESCRIPTIONS = {"get_weather": "Weather forecast for a city, for a number of days", "get_time": "The current time"}
 _TOOLS = [
@@ -34,13 +33,13 @@ _TOOLS = [
     for name, fields in _PARAMETERS.items()
 ]
 _CITIES = ("Paris", "Oslo", "Lima", "Tokyo", "Cairo", "Rome")
-_SHORTEST_CALL = 8  # tokens
+_FEWEST_CALL_TOKENS = 8
 _UNTHINKING_TOKENS = 256
 _JSON_CALL = re.compile(r"<tool_call>\s*(\{.*?)(?:</tool_call>|\Z)", re.DOTALL)
 
 
 def call_fault(call: Call) -> str:
-    """How a call breaks its tool's schema, or nothing."""
+    """Say how a call breaks its tool's schema, or return nothing."""
     if call.name not in _PARAMETERS:
         return f"there is no tool named {call.name!r}"
     arguments = _json_object(call.arguments or "{}")
@@ -54,41 +53,20 @@ def call_fault(call: Call) -> str:
     return ""
 
 
-def judge_calls(reply: Reply, server: Server, separated: bool) -> Verdict:
-    """`separated`: a reasoning parser is expected too, so its markup counts as a leak."""
-    if reply.cut:
-        return Verdict("inconclusive", "the token limit came before any complete answer", reply)
-    if leak := _leak(reply, server, separated):
-        return leak
+def judge_calls(reply: Reply, probe: Probe) -> Verdict:
+    if verdict := _cut_or_leaking(reply, probe):
+        return verdict
     if not reply.calls:
-        if _said(reply) or reply.tokens < _SHORTEST_CALL:
+        if _said(reply) or reply.tokens < _FEWEST_CALL_TOKENS:
             return Verdict("inconclusive", "the model made no tool call in any known markup", reply)
-        cause = blame(server, "tool-call", server.tool_call_parser)
+        cause = blame(probe.server, "tool-call")
         return Verdict("failed", f"neither a tool call nor an answer arrived: {cause}", reply)
-    if fault := next(filter(None, map(call_fault, reply.calls)), ""):
+    if fault := _first_fault(reply):
         return Verdict("inconclusive", f"{fault}, which may be the model's own mistake", reply)
     if reply.finish != "tool_calls":
         return Verdict("failed", f"tool calls arrived with finish_reason {reply.finish}", reply)
     count = "one tool call" if len(reply.calls) == 1 else f"{len(reply.calls)} tool calls"
     return Verdict("passed", f"{count} arrived structured and true to the schema", reply)
-
-
-def stream_loss(streamed: Reply, whole: Reply) -> str:
-    """What the stream lost of the answer to the same greedy request, or nothing."""
-    if _valid_calls(streamed) >= _valid_calls(whole):
-        return ""
-    fault = next(filter(None, map(call_fault, streamed.calls)), "")
-    return "only when streamed, " + (fault or f"{len(streamed.calls)} of {len(whole.calls)} tool calls arrived")
-
-
-def judge_result(reply: Reply, server: Server, separated: bool) -> Verdict:
-    if reply.cut:
-        return Verdict("inconclusive", "the token limit came before any complete answer", reply)
-    if leak := _leak(reply, server, separated):
-        return leak
-    if "21" in reply.content:
-        return Verdict("passed", "the model answered from a tool result", reply)
-    return Verdict("inconclusive", "the model did not use the tool result in its answer", reply)
 
 
 def tool_calls(probe: Probe, stream: bool) -> Verdict | None:
@@ -98,17 +76,21 @@ def tool_calls(probe: Probe, stream: bool) -> Verdict | None:
             "Call both tools now, in one answer."
         )
         reply = _ask(probe, prompt, stream=stream)
-        verdict = judge_calls(reply, probe.server, bool(probe.expected.reasoning_parser))
+        verdict = judge_calls(reply, probe)
         if not stream or verdict.status == "failed" or reply.cut or _valid_calls(reply) >= len(_TOOLS):
             return verdict
-        loss = stream_loss(reply, _ask(probe, prompt))
-        return Verdict("failed", loss, reply) if loss else verdict
+        # The request is greedy, so asking again without a stream shows what the stream lost.
+        whole = _ask(probe, prompt)
+        if _valid_calls(reply) >= _valid_calls(whole):
+            return verdict
+        loss = _first_fault(reply) or f"{len(reply.calls)} of {len(whole.calls)} tool calls arrived"
+        return Verdict("failed", f"only when streamed, {loss}", reply)
 
     return _if_expected(probe, call)
 
 
 def tool_result(probe: Probe) -> Verdict | None:
-    # One call with an id of nine characters: Llama's template takes no more calls, Mistral's no other id.
+    # Llama's template takes only one call, and Mistral's only an id of nine characters.
     function = {"name": "get_weather", "arguments": '{"city": "Paris", "days": 1}'}
     made = {"id": "call00001", "type": "function", "function": function}
     messages: list[dict[str, Any]] = [
@@ -119,7 +101,11 @@ def tool_result(probe: Probe) -> Verdict | None:
 
     def answer(attempt: int) -> Verdict:
         reply = _ask(probe, messages, temperature=temperature(attempt))
-        return judge_result(reply, probe.server, bool(probe.expected.reasoning_parser))
+        if verdict := _cut_or_leaking(reply, probe):
+            return verdict
+        if "21" in reply.content:
+            return Verdict("passed", "the model answered from a tool result", reply)
+        return Verdict("inconclusive", "the model did not use the tool result in its answer", reply)
 
     return _if_expected(probe, answer)
 
@@ -129,7 +115,7 @@ def _if_expected(probe: Probe, attempt: Callable[[int], Verdict]) -> Verdict | N
     if not expected:
         return None
     verdict = settle(attempt, doubts=2 if probe.reasoning_parser else 1)
-    return unless_missing(verdict, probe.server, expected, probe.server.tool_call_parser)
+    return fail_if_missing(verdict, probe.server, expected, probe.server.tool_call_parser)
 
 
 def _ask(probe: Probe, prompt: str | list[dict[str, Any]], **fields: Any) -> Reply:
@@ -138,31 +124,34 @@ def _ask(probe: Probe, prompt: str | list[dict[str, Any]], **fields: Any) -> Rep
     return probe.ask(prompt, think=True, tools=_TOOLS, max_tokens=tokens, **fields)
 
 
-def _leak(reply: Reply, server: Server, separated: bool) -> Verdict | None:
+def _cut_or_leaking(reply: Reply, probe: Probe) -> Verdict | None:
+    if reply.cut:
+        return Verdict("inconclusive", "the token limit came before any complete answer", reply)
     if leak := TOOLS.search(_said(reply)):
-        written = _JSON_CALL.findall(reply.content)
-        if any(_json_object(text) is None for text in written):
+        if any(_json_object(text) is None for text in _JSON_CALL.findall(reply.content)):
             return Verdict("inconclusive", "the model wrote a tool call in broken JSON", reply)
-        cause = blame(server, "tool-call", server.tool_call_parser)
-        return Verdict("failed", f"{leak[0]} leaks into content: {cause}", reply)
+        return Verdict("failed", f"{leak[0]} leaks into content: {blame(probe.server, 'tool-call')}", reply)
     if leak := TOOLS.search(reply.reasoning):
         if reply.calls or reply.content.strip():
             return Verdict("inconclusive", f"{leak[0]} is in reasoning_content; the model may only mention it", reply)
         message = f"the tool call is stuck in reasoning_content ({leak[0]}): the reasoning parser does not end there"
         return Verdict("failed", message, reply)
-    if separated and (leak := THINKING.search(reply.content)):
-        cause = blame(server, "reasoning", server.reasoning_parser)
-        return Verdict("failed", f"{leak[0]} leaks into content: {cause}", reply)
+    if probe.expected.reasoning_parser and (leak := THINKING.search(reply.content)):
+        return Verdict("failed", f"{leak[0]} leaks into content: {blame(probe.server, 'reasoning')}", reply)
     return None
 
 
 def _said(reply: Reply) -> str:
-    """The content, less any thinking that a server without a reasoning parser leaves in it."""
+    """Return the content, less any thinking that a server without a reasoning parser leaves in it."""
     return reply.content.rpartition("</think>")[2].strip()
 
 
 def _valid_calls(reply: Reply) -> int:
-    return sum(not call_fault(call) for call in reply.calls)
+    return len([call for call in reply.calls if not call_fault(call)])
+
+
+def _first_fault(reply: Reply) -> str:
+    return next(filter(None, map(call_fault, reply.calls)), "")
 
 
 def _json_object(text: str) -> dict[str, Any] | None:

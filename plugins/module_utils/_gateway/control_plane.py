@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-3.0-or-later
-"""The running gateway's own view of its workers. It accepts a change at once and acts later, so each is awaited."""
+"""The running gateway accepts a change of its workers at once but acts later, so each change is awaited."""
 
 from __future__ import annotations
 
@@ -37,7 +37,7 @@ class Worker:
         return not self.held and _PROBE_MARK not in self.model
 
 
-Listing = dict[str, Worker]
+Listing = dict[str, Worker]  # The keys are URLs.
 
 
 def ready(listing: Listing) -> set[str]:
@@ -50,8 +50,17 @@ class ControlPlane:
         self._client = Client(settings.url, settings.admin_key, timeout, validate_certs=False)
 
     def workers(self) -> Listing:
-        """By URL."""
-        return {entry["url"]: _worker(entry) for entry in self._client.get("/workers")["workers"]}
+        return {
+            entry["url"]: Worker(
+                id=entry["id"],
+                url=entry["url"],
+                model=entry.get("model_id") or "",
+                status=entry["status"],
+                held=entry.get("health", {}).get("failure_threshold") == _NEVER,
+                labels=entry.get("labels", {}),
+            )
+            for entry in self._client.get("/workers")["workers"]
+        }
 
     def wait(self, reached: Callable[[Listing], bool], what: str, patience: float | None = None) -> Listing:
         patience = patience or self._timeout
@@ -74,11 +83,11 @@ class ControlPlane:
         self._replace(worker, resilience=resilience, health={"check_interval_secs": 1, "failure_threshold": _NEVER})
 
     def refresh(self, worker: Worker) -> Worker:
-        """Ends a hold, and makes the gateway ask the worker again what it serves."""
+        """End a hold, and make the gateway ask the worker again what it serves."""
         return self._replace(worker)
 
     def set_apart(self, worker: Worker) -> Worker:
-        """Until `refresh`, it has a model name of its own: no client reaches it, and no probe reaches its peers."""
+        """Rename the worker's model until `refresh`, so that no client reaches it and no probe its peers."""
         return self._replace(worker, models=[{"id": f"{worker.model}{_PROBE_MARK}{secrets.token_hex(4)}"}])
 
     def _replace(self, worker: Worker, **overrides: Any) -> Worker:
@@ -102,14 +111,3 @@ class ControlPlane:
             return bool(found and found.ready and found.labels.get(_REVISION_LABEL) == revision)
 
         return self.wait(replaced, f"update {worker.url}")[worker.url]
-
-
-def _worker(entry: dict[str, Any]) -> Worker:
-    return Worker(
-        id=entry["id"],
-        url=entry["url"],
-        model=entry.get("model_id") or "",
-        status=entry["status"],
-        held=entry.get("health", {}).get("failure_threshold") == _NEVER,
-        labels=entry.get("labels", {}),
-    )

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-3.0-or-later
-"""Installing, changing and removing the gateway."""
+"""The gateway is installed, changed and removed here."""
 
 from __future__ import annotations
 
@@ -117,7 +117,7 @@ def _workers_in_use(settings: Settings) -> set[str]:
 
 
 def _await_workers(settings: Settings, urls: set[str]) -> None:
-    """A gateway that answers, but no longer uses its workers, is down for its clients."""
+    """Fail unless the gateway uses its live workers again, since it is otherwise down for its clients."""
     gateway = ControlPlane(settings, _START_SECONDS)
     with suppress(Failure):
         gateway.wait(lambda now: ready(now) >= urls, "take its workers back")
@@ -130,7 +130,7 @@ def _start(settings: Settings) -> None:
         _files.write(path, text, 0o600 if path == SECRETS_FILE else 0o644)
     control.systemctl("daemon-reload")
     began = time.time()
-    # One job, which systemd finishes even if this run is cut off.
+    # A restart is one job, which systemd finishes even if this run is cut off.
     control.systemctl("restart", UNIT, check=False)
     deadline = time.monotonic() + _START_SECONDS
     client = Client(settings.url, settings.admin_key, validate_certs=False)
@@ -142,8 +142,8 @@ def _start(settings: Settings) -> None:
 
 def _remove() -> None:
     control.systemctl("disable", "--now", UNIT, check=False)
-    for path in (UNIT_FILE, CONFIG):
-        _files.remove(path)
+    _files.remove(UNIT_FILE)
+    _files.remove(CONFIG)
     control.systemctl("daemon-reload")
     accounts.remove_if_ours(USER)
     _files.remove(STATE)

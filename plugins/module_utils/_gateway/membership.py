@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-3.0-or-later
-"""Taking workers out of the gateway, and bringing them in."""
+"""Workers are taken out of the gateway and brought into it here."""
 
 from __future__ import annotations
 
@@ -40,9 +40,9 @@ def converge(options: Mapping[str, Any], report: Report, *, check_mode: bool) ->
         raise Refused("no gateway is installed here: run the role sglang_gateway, or the rollout without --limit")
     report.redact.add(settings.secrets)
     members = roster.load()
-    for entry in (
-        entry for entry in desired if entry.state != "absent" and not entry.url and entry.name not in members
-    ):
+    for entry in desired:
+        if entry.state == "absent" or entry.url or entry.name in members:
+            continue
         message = f"the gateway has no worker {entry.name}, only: {', '.join(sorted(members)) or 'none'}"
         # The caller is about to stop a server that it believes drained.
         if entry.state == "drained":
@@ -59,18 +59,18 @@ def _wanted(entry: DesiredWorker, members: Mapping[str, Member]) -> Member | Non
         return None
     if entry.state == "drained":
         return known and replace(known, out=True)
-    if known and (entry.state == "known" or not entry.url):
-        return known if entry.state == "known" else Member(known.url)
-    return Member(entry.url) if entry.url else None
+    if known and entry.state == "known":
+        return known
+    return Member(entry.url) if entry.url else known and Member(known.url)
 
 
 def _others_of(worker: Worker, listing: Listing, also: Collection[str]) -> list[Worker]:
-    """The model's other workers. Those in `also` count even if they already serve it under a new name."""
+    """List the model's other workers. Those in `also` count even if they already serve it under a new name."""
     return [each for each in listing.values() if each != worker and (each.model == worker.model or each.url in also)]
 
 
 def _decide(entry: DesiredWorker, members: dict[str, Member], listing: Listing) -> Worker | None:
-    """Edits `members`. Returns the worker if it stays in to be held, as its model has no other."""
+    """Apply the entry to `members`, or return its worker if that must be held because its model has no other."""
     known, wanted = members.get(entry.name), _wanted(entry, members)
     worker = listing.get(known.url) if known and not known.out else None
     if worker and worker.ready and entry.state in ("drained", "absent"):
@@ -89,8 +89,9 @@ def _decide(entry: DesiredWorker, members: dict[str, Member], listing: Listing) 
         return None
     if entry.state == "present":
         # An earlier name of this address would keep it out, or keep it in.
-        for name in [name for name, member in members.items() if member.url == wanted.url and name != entry.name]:
-            del members[name]
+        for name, member in list(members.items()):
+            if member.url == wanted.url and name != entry.name:
+                del members[name]
     members[entry.name] = wanted
     return None
 
@@ -105,13 +106,14 @@ class _Change:
         with _files.locked(STATE):
             before, listing = roster.load(), self._gateway.workers()
             members = dict(before)
-            held = [worker for entry in desired if (worker := _decide(entry, members, listing))]
+            to_hold = [worker for entry in desired if (worker := _decide(entry, members, listing))]
             if members != before:
                 roster.save(members)
                 self._changed = True
-        for worker in (worker for worker in held if not worker.held):
-            self._gateway.hold(worker)
-            self._changed = True
+        for worker in to_hold:
+            if not worker.held:
+                self._gateway.hold(worker)
+                self._changed = True
         gone = {member.url for member in before.values()} - roster.serving(members)
         self._gateway.wait(lambda now: not ready(now) & gone, f"stop using {', '.join(sorted(gone))}")
         self._admit([entry for entry in desired if entry.state in ("present", "known")], members)
@@ -131,12 +133,14 @@ class _Change:
         listing = self._gateway.workers()
         unsettled = [url for url in states if url not in ready(listing) or not listing[url].ordinary]
         live = replicas.live_among(unsettled)
-        for url in (url for url in unsettled if url not in live):
+        for url in unsettled:
+            if url in live:
+                continue
             message = f"{url} does not answer on the gateway's host; it is used as soon as it does"
             if states[url] == "present":
                 raise Failure(f"{message}. Check the server, sglang_address and the firewall")
             self._report.warn(message)
-        # One that is merely known may be about to get the gateway's key, or in another run's hands.
+        # A worker that is merely known may be about to get the gateway's key, or be in another run's hands.
         with suppress(Failure):
             self._gateway.wait(lambda now: ready(now) >= set(live), "take them in", _COURTESY_SECONDS)
         needed = [url for url in live if states[url] == "present"]
@@ -162,7 +166,7 @@ class _Change:
             report=self._report.say,
             through=(Client(self._settings.url, key, validate_certs=False), worker.model),
         )
-        if failures := [f"{each.name}: {each.message}" for each in outcomes if each.status == "failed"]:
+        if failures := suite.failures_in(outcomes):
             if has_peers:
                 with _files.locked(STATE):
                     roster.save({**roster.load(), name: replace(member, out=True, failed_checks=checks)})
@@ -174,5 +178,10 @@ class _Change:
 
 def _described(name: str, member: Member, listing: Listing) -> dict[str, Any]:
     worker = listing.get(member.url)
-    status = "out" if member.out else "held" if worker and worker.held else worker.status if worker else "unreachable"
+    if member.out:
+        status = "out"
+    elif worker:
+        status = "held" if worker.held else worker.status
+    else:
+        status = "unreachable"
     return {"name": name, "url": member.url, "model": worker and worker.model, "status": status}

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-3.0-or-later
-"""Whether a model can spare some of its replicas right now."""
+"""A replica may leave only while its model has enough live ones."""
 
 from __future__ import annotations
 
@@ -25,7 +25,7 @@ def live_among(urls: Sequence[str], probe: Callable[[str], bool] = is_live) -> l
 def require_spare(
     model: str, leaving: Sequence[str], staying: Sequence[str], minimum: int, probe: Callable[[str], bool] = is_live
 ) -> None:
-    """Asks only as many as it takes, so a large fleet costs no more than a small one."""
+    """Refuse unless `minimum` replicas stay live. Ask only as many as it takes, so that a large fleet is cheap."""
     live: list[str] = []
     staying = [url for url in dict.fromkeys(staying) if url not in leaving]
     unasked = list(staying)

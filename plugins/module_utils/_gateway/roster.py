@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-3.0-or-later
-"""The gateway's workers on disk. SMG watches the manifest, and reads it again whenever it starts."""
+"""The gateway's workers are kept in a manifest, which SMG watches and reads again whenever it starts."""
 
 from __future__ import annotations
 
@@ -41,7 +41,7 @@ def load() -> dict[str, Member]:
 
 
 def serving(members: Mapping[str, Member]) -> set[str]:
-    """The addresses in the manifest. For a while, a renamed host or service has one address under two names."""
+    """Return the manifest's addresses. For a while, a renamed host or service has one address under two names."""
     return {member.url for member in members.values()} - {member.url for member in members.values() if member.out}
 
 

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-3.0-or-later
-"""What the gateway should be: its flags, unit and keys."""
+"""The settings determine the gateway's flags, unit and keys."""
 
 from __future__ import annotations
 
@@ -30,7 +30,7 @@ _RECORD = STATE / "settings.json"
 _SECRET_FLAGS = "SECRET_FLAGS"
 _PRELUDE = f"import json, os, sys, smg.launch_router as smg; sys.argv += json.loads(os.environ.pop('{_SECRET_FLAGS}'))"
 _DEFAULT_ARGS = {
-    # Attempts, the first included. A request that crashes its server reaches at most one more.
+    # The first attempt counts too, so a request that crashes its server reaches at most one more.
     "retry-max-retries": 2,
     "health-check-interval-secs": 10,
     "worker-startup-check-interval": 1,
@@ -47,7 +47,7 @@ _RESERVED = ("worker-urls", "discovery-provider", "discovery-file", "service-dis
 
 
 class Software(Recipe):
-    """SMG's environment, apart from the runtimes so that their pruning never meets it."""
+    """SMG's environment lies apart from the runtimes, so that their pruning never meets it."""
 
     @property
     def requirements(self) -> list[str]:
@@ -76,7 +76,7 @@ class Settings:
 
     @classmethod
     def parse(cls, options: Mapping[str, Any], old: Settings | None) -> Settings:
-        """A key that the options lack stays as it was: the workers may still have it, and must not lie open."""
+        """Read the options. Keep a key that they lack, since the workers may still have it and must not lie open."""
         kept_key = old.api_key if old and not options["allow_unauthenticated"] else ""
         kept_admin_key = old.admin_key if old else secrets.token_urlsafe(32)
         settings = cls(
@@ -104,7 +104,7 @@ class Settings:
 
     @classmethod
     def load(cls) -> Settings | None:
-        """Those that the gateway last started with."""
+        """Return the settings that the gateway last started with."""
         return _records.read(cls, _RECORD)
 
     def save(self) -> None:
@@ -141,7 +141,9 @@ class Settings:
     def environment(self) -> dict[str, str]:
         words = _argv({name: self.args[name] for name in self._secret_args})
         words += [f"--control-plane-api-keys=gpufleet:gpufleet:admin:{self.admin_key}"]
-        return {_SECRET_FLAGS: json.dumps(words + ([f"--api-key={self.api_key}"] if self.api_key else []))}
+        if self.api_key:
+            words += [f"--api-key={self.api_key}"]
+        return {_SECRET_FLAGS: json.dumps(words)}
 
     def files(self) -> dict[Path, str]:
         return {UNIT_FILE: self._unit(), SECRETS_FILE: syntax.environment_file(self.environment())}
@@ -188,14 +190,18 @@ def _args(written: Mapping[str, Any]) -> dict[str, Any]:
             raise Refused(f"args: write {name} in full, as {meant[0]}")
         if isinstance(_DEFAULT_ARGS.get(name), int) and not re.fullmatch("[0-9]+", str(value)):
             raise Refused(f"args: {name} must be a whole number")
-        if any(isinstance(item, dict | list) for item in (value if isinstance(value, list) else [value])):
+        if any(isinstance(item, dict | list) for item in _items(value)):
             raise Refused(f"args: {name} takes a value or a list of values; write pairs as 'KEY=VALUE'")
     # No flag of SMG takes these words as its value.
     return {name: {"true": True, "false": False}.get(str(value).lower(), value) for name, value in args.items()}
 
 
+def _items(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else [value]
+
+
 def _words(value: Any) -> list[str]:
-    return [] if isinstance(value, bool) else [str(item) for item in (value if isinstance(value, list) else [value])]
+    return [] if isinstance(value, bool) else [str(item) for item in _items(value)]
 
 
 def _argv(flags: Mapping[str, Any]) -> list[str]:

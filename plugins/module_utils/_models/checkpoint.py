@@ -1,9 +1,10 @@
 # SPDX-License-Identifier: GPL-3.0-or-later
-"""What a model is, from its config and the headers of its shards."""
+"""A model is described from its config and the headers of its shards."""
 
 from __future__ import annotations
 
 import re
+from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -38,21 +39,21 @@ class Model:
     context_length: int | None = None
     layers: int | None = None
     hidden_size: int | None = None
-    target_hidden_size: int | None = None  # of the model that a draft was made for, where it differs from its own
+    target_hidden_size: int | None = None  # A draft states this if its target's width differs from its own.
     vocab_size: int | None = None
     attention_heads: int | None = None
     kv_heads: int | None = None
     mla: bool = False
-    mtp: bool = False  # the weights hold layers for multi-token prediction
+    mtp: bool = False  # The weights hold layers for multi-token prediction.
     mtp_declared: bool = False
     size_bytes: int = 0
-    least_loaded_bytes: int = 0  # what any server must hold: the text model alone, with float32 halved
+    least_loaded_bytes: int = 0  # Any server must hold the text model, with float32 halved.
     shards: int = 0
     problems: tuple[str, ...] = ()
 
 
 def inspect(folder: Path) -> Model:
-    """Refuses a model that cannot load."""
+    """Read a model, and refuse one that cannot load."""
     model = read_model(folder)
     if model.problems:
         more = len(model.problems) - _PROBLEMS_SHOWN
@@ -62,7 +63,7 @@ def inspect(folder: Path) -> Model:
 
 
 def read_model(folder: Path) -> Model:
-    """Like `inspect`, but what is wrong with the files is listed in `problems`."""
+    """Read a model, and list what is wrong with its files in `problems`."""
     config = _read_config(folder)
     text = _text_config(config)
     weights = read_weights(folder)
@@ -116,7 +117,7 @@ def architectures(config: dict[str, Any]) -> list[str]:
 
 
 def _text_config(config: dict[str, Any]) -> dict[str, Any]:
-    """The settings of the language model, which a multimodal config nests."""
+    """Return the settings of the language model, which a multimodal config nests."""
     for key in ("thinker_config", "text_config", "llm_config", "language_config"):
         if isinstance(config.get(key), dict):
             config = config | {name: value for name, value in config[key].items() if value is not None}
@@ -130,24 +131,20 @@ def _count(config: dict[str, Any], *names: str) -> int | None:
 def _quantization(folder: Path, config: dict[str, Any]) -> tuple[str | None, int | None]:
     settings = config.get("quantization_config") or read_json(folder / "hf_quant_config.json").get("quantization") or {}
     method = settings.get("quant_algo") or settings.get("quant_method")
-    groups = [
-        group.get("weights") or {}
-        for group in (settings.get("config_groups") or {}).values()
-        if isinstance(group, dict)
-    ]
-    stated = [_count(each, "bits", "w_bit", "num_bits") for each in (settings, *groups)]
+    groups = (settings.get("config_groups") or {}).values()
+    weights = [group.get("weights") or {} for group in groups if isinstance(group, dict)]
+    stated = [_count(each, "bits", "w_bit", "num_bits") for each in (settings, *weights)]
     named = re.search(r"(?:fp|int)([48])", str(method).lower())
     return method and str(method).lower(), min(filter(None, stated), default=int(named[1]) if named else None)
 
 
 def _sort_tensors(weights: Weights, layers: int | None) -> tuple[bool, int]:
-    """Whether there are MTP tensors, and the bytes of those that are always loaded."""
+    """Return whether there are MTP tensors, and the bytes of the tensors that are always loaded."""
     mtp, total = False, 0
     # Nearly all tensors of a large model are experts, so each group of them is judged once.
-    groups: dict[str, int] = {}
+    groups: Counter[str] = Counter()
     for name, (dtype, size) in weights.tensors.items():
-        group = name.partition("experts.")[0]
-        groups[group] = groups.get(group, 0) + (size // 2 if dtype == "F32" else size)
+        groups[name.partition("experts.")[0]] += size // 2 if dtype == "F32" else size
     for group, size in groups.items():
         if _OTHER_MODALITY.search(group):
             continue

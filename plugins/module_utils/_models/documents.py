@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-3.0-or-later
-"""The JSON files of a model, read as strictly as SGLang reads them."""
+"""A model's JSON files are read as strictly as SGLang reads them."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ _MAX_JSON_BYTES = 200_000_000
 
 
 def read_json(path: Path) -> dict[str, Any]:
-    """An absent file reads as empty."""
+    """Read a JSON object. An absent file counts as empty."""
     if problem := placeholder(path):
         raise Refused(f"{path} {problem}")
     if not path.is_file():
@@ -39,7 +39,7 @@ def read_json(path: Path) -> dict[str, Any]:
 
 
 def placeholder(path: Path) -> str:
-    """What is there in place of the file, or nothing."""
+    """Say what stands in place of the file, or return nothing."""
     if path.is_symlink() and not path.exists():
         return f"is a link to {os.readlink(path)}, which is not there: a hub cache must be mounted or copied whole"
     if not path.is_file():
@@ -50,7 +50,7 @@ def placeholder(path: Path) -> str:
 
 @contextmanager
 def well_formed(subject: str) -> Iterator[None]:
-    """Around code that takes a document's fields to have their usual types."""
+    """Refuse the document if the enclosed code meets a field of an unusual type."""
     try:
         yield
     except (AttributeError, LookupError, TypeError) as error:

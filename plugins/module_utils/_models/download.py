@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-3.0-or-later
-"""Getting a Hugging Face model into a cache: pinned, in resumable steps, with every checksum verified once."""
+"""A Hugging Face model is pinned, downloaded in resumable steps, and verified once against its checksums."""
 
 from __future__ import annotations
 
@@ -24,7 +24,7 @@ from .repository import Repository
 from .shards import read_weights
 
 SHARED_CACHE = _paths.MODELS
-# The same weights again, for other engines.
+# These hold the same weights again, for other engines.
 UNUSED = ("onnx/*", "openvino/*", "original/*", "metal/*", "runs/*", "*.onnx", "*.gguf", "*.h5", "*.msgpack", "*.ot")
 _STEP_BYTES = 20 * 10**9
 _STEP_FILES = 500
@@ -46,19 +46,19 @@ class Progress:
 
 
 def cache_of(env: Mapping[str, str]) -> Path:
-    """The hub cache that a process with this environment uses."""
+    """Return the hub cache that a process with this environment uses."""
     home = env.get("HF_HOME") or Path(env.get("XDG_CACHE_HOME") or Path(env["HOME"], ".cache"), "huggingface")
     return Path(env.get("HF_HUB_CACHE") or Path(home, "hub"))
 
 
 def cached(model: str, revision: str | None, cache: Path) -> Path | None:
-    """The snapshot that was downloaded to its end for this revision, without asking the hub."""
+    """Find this revision's finished snapshot without asking the hub."""
     found = (Repository(cache, model, foreign=each).complete_snapshot(revision or "main") for each in (False, True))
     return next(filter(None, found), None)
 
 
 def locate(path: str, revision: str, cache: str | None) -> Path:
-    """The folder of a model given as a folder or as an id, whoever downloaded it."""
+    """Find a model that is given as a folder or as an id, whoever downloaded it."""
     if not is_hub_id(path):
         return Path(path)
     caches = [Path(cache)] if cache else [SHARED_CACHE, cache_of({"HOME": str(Path.home()), **os.environ})]
@@ -71,7 +71,7 @@ def locate(path: str, revision: str, cache: str | None) -> Path:
 
 
 def download(python: str, model: str, revision: str | None, cache: Path, report: Report, **identity: Any) -> Path:
-    """Returns the snapshot's folder. Resumes an earlier attempt; a token is read from the environment."""
+    """Start or resume a download, and return the snapshot's folder. A token comes from the environment."""
     report.say(f"downloading {model}")
     hub = Hub(python, report, **identity)
     while True:
@@ -91,7 +91,7 @@ def wanted_files(listing: Listing, exclude: Sequence[str]) -> list[File]:
 
 
 def survey(repository: Repository, revision: str, exclude: Sequence[str]) -> Progress | None:
-    """How far a download is, without the network. None before its first step."""
+    """Tell without the network how far a download is, or return None before its first step."""
     listing = repository.listing(revision)
     if not listing:
         return None
@@ -115,17 +115,16 @@ def step(
         _require_space(repository, missing)
         before = accumulate((file["size"] for file in missing), initial=0)
         batch = [file for file, ahead in zip(missing, before, strict=False) if ahead < _STEP_BYTES][:_STEP_FILES]
+        left = missing[len(batch) :]
         # The pin is kept even if this process is killed.
         repository.save()
         try:
             _obtain(hub, repository, commit, batch, files)
-            if batch == missing:
+            if not left:
                 repository.finished[commit] = files
         finally:
             repository.save()
-    return Progress(
-        repository.snapshot(commit), _size(files) - _size(missing[len(batch) :]), _size(files), batch == missing
-    )
+    return Progress(repository.snapshot(commit), _size(files) - _size(left), _size(files), finished=not left)
 
 
 def _list(hub: Hub, repository: Repository, revision: str) -> Listing:
@@ -182,7 +181,7 @@ def _obtain(hub: Hub, repository: Repository, commit: str, batch: list[File], fi
 
 
 def _public_folder(folder: Path) -> Path:
-    """Whatever the umask: services' users and containers read the models."""
+    """Make the folder readable whatever the umask, since services' users and containers read the models."""
     for each in reversed([each for each in (folder, *folder.parents) if not each.exists()]):
         each.mkdir(exist_ok=True)
         each.chmod(0o755)

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-3.0-or-later
-"""Hugging Face's own client, run in an interpreter that has it."""
+"""Hugging Face's own client is run in an interpreter that has it."""
 
 from __future__ import annotations
 
@@ -39,7 +39,7 @@ print(json.dumps({"commit": commit, "files": files}))
 class File(TypedDict):
     name: str
     size: int
-    checksum: str  # SHA-256 of a large file, or else Git's id; the cache names its blobs by it
+    checksum: str  # A large file has a SHA-256, any other a Git id. The cache names its blobs by it.
 
 
 class Listing(TypedDict):
@@ -48,7 +48,7 @@ class Listing(TypedDict):
 
 
 def is_masked(listing: Listing) -> bool:
-    """The hub lists a gated model to anyone, but gives asterisks for checksums to those without access."""
+    """Detect the asterisks that the hub lists for a gated model's checksums if the caller lacks access."""
     return not all(re.fullmatch(r"[0-9a-f]+", file["checksum"]) for file in listing["files"])
 
 
@@ -56,7 +56,7 @@ class Hub:
     """`identity` has the options for `spawn`. A token is read from its environment."""
 
     def __init__(self, python: str | None, report: Report, **identity: Any) -> None:
-        # Or the client would keep large files outside the model's folder, and deleting that would free nothing.
+        # Shared blobs would lie outside the model's folder, and deleting that would free nothing.
         env = {**identity.get("env", os.environ), "HF_HUB_DISABLE_SHARED_BLOBS": "1"}
         self._python, self._report, self._identity = python, report, {"umask": 0o022, **identity, "env": env}
 
@@ -76,11 +76,11 @@ class Hub:
             raise _cannot_download(model, str(failure)) from failure
 
     def discard(self, paths: Sequence[Path]) -> None:
-        """As the cache's owner, like every other write there."""
+        """Remove files as the cache's owner, who makes every other write there too."""
         run(["rm", "-f", "--", *map(str, paths)], **self._identity)
 
     def _interpreter(self) -> str:
-        """Without one named, a small environment of our own: a node has no SGLang runtime."""
+        """Return the named interpreter or set up a small one, since a node has no SGLang runtime."""
         python, installed = str(_OWN_CLIENT / "bin/python"), _OWN_CLIENT / "bin/hf"
         if not self._python and not installed.exists():
             packages.ensure(["python3-venv"], self._report)

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-3.0-or-later
-"""Telling a model's id from its path."""
+"""A model is named either by its Hugging Face id or by a path."""
 
 from __future__ import annotations
 

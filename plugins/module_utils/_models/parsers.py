@@ -1,10 +1,10 @@
 # SPDX-License-Identifier: GPL-3.0-or-later
-"""Choosing the reasoning and tool-call parsers of a model."""
+"""A model's chat template and architecture decide its reasoning and tool-call parsers."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,7 +12,6 @@ from .._errors import Refused
 from . import families
 from .checkpoint import architectures
 from .documents import read_json, well_formed
-from .families import Rule
 
 MAX_TEMPLATE_LENGTH = 500_000
 
@@ -31,7 +30,7 @@ def choose_parsers(
     accepted_tools: Collection[str] = (),
     template: Path | None = None,
 ) -> Parsers:
-    """No accepted names means any. `template` is a file given as --chat-template, which replaces the model's own."""
+    """Choose among the accepted names, if any are given. A --chat-template file replaces the model's own."""
     config = read_json(folder / "config.json")
     architecture = " ".join([*architectures(config), str(config.get("model_type", ""))])
     text = _text(template) if template else _chat_template(folder)
@@ -45,8 +44,10 @@ def decide(
         raise Refused(f"the chat template is longer than {MAX_TEMPLATE_LENGTH:,} characters")
     template = re.sub(r"(?s)\{#.*?(?:#\}|\Z)", "", template)
 
-    def first(rules: Iterable[Rule], kind: str, accepted: Collection[str]) -> tuple[str | None, str]:
-        for rule in (*rules, *(() if template else families.WITHOUT_TEMPLATE[kind])):
+    def first(rules: tuple[families.Rule, ...], kind: str, accepted: Collection[str]) -> tuple[str | None, str]:
+        if not template:
+            rules += families.WITHOUT_TEMPLATE[kind]
+        for rule in rules:
             if all(_found(sign, template, architecture) for sign in rule.signs):
                 name = next((name for name in rule.names if not accepted or name in accepted), None)
                 return name, rule.evidence + ("" if name else f", but this SGLang has no parser {rule.names[0]}")
@@ -59,7 +60,7 @@ def decide(
 
 
 def _chat_template(folder: Path) -> str:
-    """From the first place in which the tokenizer would look. Several named templates are read as one."""
+    """Read the template where the tokenizer would look first, and join several named ones."""
     files = [*folder.glob("chat_template.jinja"), *sorted(folder.glob("additional_chat_templates/*.jinja"))]
     if files:
         return "\n".join(map(_text, files))

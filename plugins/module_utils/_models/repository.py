@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-3.0-or-later
-"""One model in a hub cache, and our record of what was downloaded and verified there."""
+"""A repository is one model in a hub cache, with our record of what was downloaded and verified there."""
 
 from __future__ import annotations
 
@@ -31,7 +31,7 @@ class Repository:
         # A branch stays at the commit at which it was first listed.
         saved: dict[str, Listing] = record.get("listings", {})
         self.listings = {revision: listing for revision, listing in saved.items() if not is_masked(listing)}
-        # The files that were asked for, by commit, once they are all there.
+        # Once a commit's wanted files are all there, they are listed here.
         self.finished: dict[str, list[File]] = record.get("finished", {})
         self._stamps: dict[str, list[int]] = record.get("stamps", {})
 
@@ -48,24 +48,24 @@ class Repository:
 
     def complete_snapshot(self, revision: str) -> Path | None:
         listing = self.listing(revision)
-        files = self.finished.get(listing["commit"]) if listing else None
-        if not listing or files is None or not all(self.is_verified(listing["commit"], file) for file in files):
+        if not listing or listing["commit"] not in self.finished:
             return None
-        return self.snapshot(listing["commit"]) if self.snapshot(listing["commit"]).is_dir() else None
+        commit = listing["commit"]
+        verified = all(self.is_verified(commit, file) for file in self.finished[commit])
+        return self.snapshot(commit) if verified and self.snapshot(commit).is_dir() else None
 
     def unrecorded_snapshot(self, revision: str) -> Path | None:
-        """One that another tool downloaded."""
+        """Find a snapshot even if another tool downloaded it."""
         reference = self.folder / "refs" / revision
         commit = reference.read_text(encoding="ascii", errors="replace").strip() if reference.is_file() else revision
-        return (
-            self.snapshot(commit) if re.fullmatch(r"[0-9a-f]{40}", commit) and self.snapshot(commit).is_dir() else None
-        )
+        snapshot = self.snapshot(commit)
+        return snapshot if re.fullmatch(r"[0-9a-f]{40}", commit) and snapshot.is_dir() else None
 
     def has_blob(self, file: File) -> bool:
         return (self.folder / "blobs" / file["checksum"]).exists()
 
     def bytes_of(self, files: list[File]) -> int:
-        """How much of these files has arrived, counting partial ones."""
+        """Count the bytes of these files that have arrived, partial files included."""
         total, checksums = 0, {file["checksum"] for file in files}
         for blob in self.folder.glob("blobs/*"):
             # A finished blob is renamed.
@@ -74,13 +74,13 @@ class Repository:
         return total
 
     def drop_partial_files(self) -> None:
-        """What a killed client left. Their names are unique, so no client takes them up again."""
+        """Remove what a killed client left. The names are unique, so no client takes these files up again."""
         if not self.foreign:
             for partial in self.folder.glob("blobs/*.*.incomplete"):
                 partial.unlink()
 
     def masked_files(self) -> list[Path]:
-        """What the hub's client has stored under asterisks for a caller without access, and would trust for ever."""
+        """List what the client stored under asterisks for a caller without access, and would trust for ever."""
         trees = [tree for tree in self.folder.glob("trees/*.json") if tree.is_file() and b'"****' in tree.read_bytes()]
         return [*trees, *self.folder.glob("blobs/[*]*")]
 

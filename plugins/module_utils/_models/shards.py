@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-3.0-or-later
-"""The weight files of a checkpoint, judged by their headers alone."""
+"""A checkpoint's weight files are judged by their headers alone."""
 
 from __future__ import annotations
 
@@ -14,11 +14,11 @@ from typing import BinaryIO
 from .._errors import Refused
 from .documents import IS_POINTER, LFS_POINTER, read_json, well_formed
 
-# The format's own limit.
+# The safetensors format sets this limit.
 _MAX_HEADER_BYTES = 100_000_000
 _MAX_SHARDS = 20_000
 _NUMBERED = re.compile(r"(.*-)(\d+)(-of-(\d{1,6})\.\w+)")
-# In the order in which SGLang prefers them.
+# SGLang prefers the formats in this order.
 _FORMATS = (
     ("model.safetensors.index.json", ".safetensors"),
     ("pytorch_model.bin.index.json", ".bin"),
@@ -33,7 +33,7 @@ class Weights:
     files: list[str]
     size: int = 0
     problems: list[str] = field(default_factory=list)
-    # Name to type and bytes. Only safetensors files tell.
+    # Only safetensors files state each tensor's type and bytes.
     tensors: dict[str, tuple[str, int]] = field(default_factory=dict)
 
 
@@ -65,12 +65,12 @@ def _expected_files(folder: Path) -> list[str]:
         if listed & found or (listed and not found and not any(folder.glob("*.bin"))):
             return sorted(listed)
         if found:
-            return sorted(found | _gaps(found))
+            return sorted(found | _promised_by(found))
     return []
 
 
-def _gaps(found: set[str]) -> set[str]:
-    """The files that names such as model-00002-of-00004.safetensors promise."""
+def _promised_by(found: set[str]) -> set[str]:
+    """Return the files that names such as model-00002-of-00004.safetensors promise."""
     widths: dict[tuple[str, str, int], int] = {}
     for match in filter(None, map(_NUMBERED.fullmatch, found)):
         # The narrowest number shows the padding: Kimi K2 counts from model-1-of-61.
@@ -90,7 +90,7 @@ def _require_few(shards: int) -> None:
 
 
 def _problem(file: BinaryIO, name: str, size: int, tensors: dict[str, tuple[str, int]]) -> str:
-    """Adds the file's tensors to `tensors`."""
+    """Say what is wrong with the file, if anything, and add its tensors to `tensors`."""
     start = file.read(len(LFS_POINTER))
     if start == LFS_POINTER:
         return IS_POINTER

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-3.0-or-later
-"""A folder of models under names of the operator's choice."""
+"""A store is a folder of models under names of the operator's choice."""
 
 from __future__ import annotations
 
@@ -33,7 +33,7 @@ def advance(request: Mapping[str, Any], *, check_mode: bool) -> dict[str, Any]:
         progress = download.step(Hub(request["python"], Report(), env=env, cwd="/"), model, revision, store, exclude)
     if not progress:
         return {"changed": True, "finished": True, "folder": str(link), "msg": f"{model}: would be downloaded"}
-    # Relative, so that it holds wherever a container mounts the store.
+    # The link is relative, so that it holds wherever a container mounts the store.
     target = str(progress.snapshot.relative_to(store))
     links = not link.is_symlink() or os.readlink(link) != target
     if links and progress.finished and not check_mode:

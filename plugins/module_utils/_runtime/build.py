@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-3.0-or-later
-"""Building a runtime with uv, beside those in use."""
+"""A runtime is built with uv, beside those in use."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ from .uv import Uv
 
 # Containers may share the runtimes, so each runtime lists in this folder the hosts that use it.
 USERS = ".users"
-# What SGLang has wheels for. Ubuntu 22.04 offers a release candidate of 3.11.0, which torch cannot use.
+# SGLang has wheels for these. Ubuntu 22.04 offers a release candidate of 3.11.0, which torch cannot use.
 _PYTHONS = ">=3.11.1,<3.14"
 
 

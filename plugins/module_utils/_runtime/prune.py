@@ -48,7 +48,7 @@ def prune(interpreters: Collection[str], *, only: Path | None = None, check_mode
 
 
 def _is_ours_alone(folder: Path, *, asked: bool) -> bool:
-    """A runtime with no list of users may have others if it lies on a mount, so there it goes only when asked."""
+    """Tell whether no other host uses it. On a mount, a runtime with no list of users goes only when asked."""
     if (folder / USERS).is_dir():
         return set((folder / USERS).iterdir()) <= {mark_in(folder)}
     return asked or RUNTIMES.stat().st_dev == Path("/").stat().st_dev

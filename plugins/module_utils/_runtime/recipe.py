@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-3.0-or-later
-"""What a runtime is made of, and the name that follows from that."""
+"""A recipe says what a runtime is made of, and its name follows from that."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ from .._secrets import has_url_credentials
 DEFAULT_VERSION = "1.0.1"
 RUNTIMES = _paths.SOFTWARE / "runtimes"
 MANIFESTS = "built-for-*.json"
-# A compiler, headers and ninja for the JIT; venv to install uv; numactl, or SGLang silently skips NUMA binding.
+# The JIT needs a compiler, headers and ninja, and uv needs venv. Without numactl, SGLang silently skips NUMA binding.
 _SYSTEM_PACKAGES = ["g++", "python3-dev", "python3-venv", "libnuma1", "numactl", "ninja-build"]
 
 OPTIONS: dict[str, dict[str, Any]] = {
@@ -55,10 +55,10 @@ class Recipe:
     def __post_init__(self) -> None:
         if self.git and not _values.text(self.git_revision, "git_revision"):
             raise Refused("a runtime from git needs git_revision, best a commit")
-        from_git = [package for package in (*self.packages, *self.overrides) if "git+" in package]
-        if any(map(has_url_credentials, [self.git, *from_git])):
+        packages = (*self.packages, *self.overrides)
+        if has_url_credentials(self.git) or any("git+" in each and has_url_credentials(each) for each in packages):
             raise Refused("a git URL with credentials would show in the process list: use an ssh key or ~/.netrc")
-        if any(package.lstrip().startswith("-") or "\n" in package for package in (*self.packages, *self.overrides)):
+        if any(package.lstrip().startswith("-") or "\n" in package for package in packages):
             raise Refused(
                 "each of a runtime's packages and overrides must be one requirement, such as flashinfer-cubin==0.7.7"
             )
@@ -79,7 +79,7 @@ class Recipe:
 
     @property
     def name(self) -> str:
-        """Leaves out where packages come from: another mirror is no reason to restart a server."""
+        """Name the runtime regardless of its sources, since another mirror is no reason to restart a server."""
         choices = {
             "overrides": sorted({override.strip() for override in self.overrides}),
             "excludes": sorted(set(map(package_name, self.excludes))),
@@ -110,7 +110,7 @@ def is_built(python: str) -> bool:
 
 
 def _manifest(python: str) -> Path:
-    """It is written last, so an interrupted build has none. Nor has a build for a Python that has been replaced."""
+    """Locate the file that a build writes last. An interrupted build has none, nor has one for a replaced Python."""
     return Path(python).parent.parent / f"built-for-{Path(python).resolve().name}.json"
 
 

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-3.0-or-later
-"""Installing a recipe's requirements, and saying what to do when the index cannot meet them."""
+"""A recipe's requirements are installed, or the operator is told what to do if the index cannot meet them."""
 
 from __future__ import annotations
 
@@ -45,8 +45,8 @@ def install_requirements(uv: Uv, recipe: Recipe, report: Report) -> None:
 
 
 def _attempt(uv: Uv, recipe: Recipe, excludes: Sequence[str], from_source: Sequence[str], *extra: str) -> str:
-    """Returns uv's complaint on one line, or nothing if it succeeded."""
-    # Bytecode now, since the service's user cannot write it later.
+    """Try to install, and return uv's complaint on one line, or nothing on success."""
+    # Compile now, since the service's user cannot write bytecode later.
     options = ["--compile-bytecode", *(["--no-deps"] if recipe.no_deps else []), *extra]
     options += [*_wheels_only(recipe), *(f"--no-binary={name}" for name in from_source)]
     with tempfile.TemporaryDirectory() as folder:
@@ -62,14 +62,14 @@ def _attempt(uv: Uv, recipe: Recipe, excludes: Sequence[str], from_source: Seque
 
 
 def _wheels_only(recipe: Recipe) -> list[str]:
-    """What the operator brings may need building. For the rest, any release with a wheel comes first."""
+    """Prefer any release that has a wheel, unless the operator brings packages, which may need building."""
     if not (recipe.git or recipe.packages or recipe.wheelhouse):
         return ["--only-binary", ":all:"]
     return [] if DISPENSABLE in map(package_name, recipe.packages) else ["--only-binary", DISPENSABLE]
 
 
 def _all_lacking(uv: Uv, recipe: Recipe, excludes: Sequence[str], failure: str) -> list[str]:
-    """uv names one at a time, so it is asked again without each, and one run lists them all."""
+    """List every lacking package. uv names one at a time, so it is asked again without each."""
     lacking: list[str] = []
     while (pin := _named(_LACKING, failure)) and pin not in lacking and len(lacking) < _MOST_LISTED:
         lacking.append(pin)

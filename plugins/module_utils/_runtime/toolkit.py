@@ -1,9 +1,5 @@
 # SPDX-License-Identifier: GPL-3.0-or-later
-"""The CUDA toolkit with which a server compiles its kernels: the host's if it suits, or else the runtime's own.
-
-The runtime's own lies beside its packages, not among them. SGLang's dependencies bring a compiler that need not match
-their headers, and a runtime that servers are running from can gain a toolkit without a file of theirs changing.
-"""
+"""A server compiles its kernels with the host's CUDA toolkit if that suits, or else with the runtime's own."""
 
 from __future__ import annotations
 
@@ -24,7 +20,7 @@ _USUAL = Path("/usr/local/cuda")
 _VARIABLES = ("CUDA_HOME", "CUDA_PATH")
 # NVIDIA's wheels for earlier releases have no nvcc.
 _FIRST_IN_WHEELS = (13, 0)
-# The compiler, and each library whose headers the kernels or torch's own headers include.
+# These are the compiler and each library whose headers the kernels or torch's own headers include.
 _PARTS = "nvcc,crt,nvvm,cccl,cudart,cuobjdump,cublas,cufile,curand,cusolver,cusparse,nvjitlink,nvrtc,nvtx"
 _NEEDED = ("bin/nvcc", "include/cuda_runtime.h", "include/curand.h", "lib64/libcudart.so")
 
@@ -32,7 +28,7 @@ Version = tuple[int, ...]
 
 
 def ensure(recipe: Recipe, report: Report) -> bool:
-    """Returns whether one was installed. Whether a server can do without is judged with the rest of its needs."""
+    """Install a toolkit if one is due, and tell if it was. Whether a server can do without is judged elsewhere."""
     if not _cuda_of(recipe.folder):
         return False
     with _files.locked(_paths.SOFTWARE):
@@ -53,7 +49,7 @@ def is_due(recipe: Recipe) -> bool:
 
 
 def environment(python: str, given: Mapping[str, str]) -> dict[str, str]:
-    """What makes FlashInfer, DeepGEMM and SGLang's own compiler calls use it, unless the operator has chosen one."""
+    """Point FlashInfer, DeepGEMM and SGLang's compiler calls to the toolkit, unless the operator has chosen one."""
     chosen = next((Path(given[name]) for name in _VARIABLES if name in given), None)
     runtime, ours = Path(python).parent.parent, None
     if not chosen and runtime.parent == RUNTIMES and (wanted := _cuda_of(runtime)):
@@ -64,12 +60,16 @@ def environment(python: str, given: Mapping[str, str]) -> dict[str, str]:
 
 
 def _own(runtime: Path) -> Path:
-    """Appears last, so an interrupted installation has none."""
+    """Return the link to the runtime's own toolkit. It appears last, so an interrupted installation has none.
+
+    The toolkit lies beside the packages, since SGLang's dependencies bring a compiler that need not match their
+    headers, and so that a runtime in use can gain one without a file of its servers changing.
+    """
     return runtime / "cuda"
 
 
 def _cuda_of(runtime: Path) -> Version:
-    """The release that its torch was built for; empty for a build without CUDA."""
+    """Return the CUDA release that the runtime's torch was built for, or nothing if it has none."""
     files = runtime.glob(f"lib/{(runtime / 'bin/python').resolve().name}/site-packages/torch/version.py")
     found = re.search(r"^cuda\b.*= '(\d+)\.(\d+)", "".join(file.read_text("utf-8") for file in files), re.MULTILINE)
     return tuple(map(int, found.groups())) if found else ()
@@ -82,7 +82,7 @@ def _suitable_on_host(wanted: Version) -> Path | None:
 
 
 def _release_of(home: Path) -> Version:
-    """Empty unless all that a build needs is there."""
+    """Return the toolkit's release, or nothing if it lacks a file that a build needs."""
     if not all((home / name).exists() for name in (*_NEEDED, "include/cuda.h")):
         return ()
     found = re.search(r"#define CUDA_VERSION (\d+)", (home / "include/cuda.h").read_text("utf-8", "replace"))
@@ -92,10 +92,8 @@ def _release_of(home: Path) -> Version:
 def _install(recipe: Recipe, report: Report) -> None:
     wanted, wheels = _cuda_of(recipe.folder), recipe.folder / "cuda-wheels"
     # With the very release that torch has pinned, the libraries are hard links to torch's and take no space.
-    pinned = [
-        each.stem.partition("-")[2] for each in recipe.folder.glob("lib/*/site-packages/cuda_toolkit-*.dist-info")
-    ]
-    release = next(iter(pinned), f"{wanted[0]}.{wanted[1]}.*")
+    pinned = next(recipe.folder.glob("lib/*/site-packages/cuda_toolkit-*.dist-info"), None)
+    release = pinned.stem.partition("-")[2] if pinned else f"{wanted[0]}.{wanted[1]}.*"
     report.say(f"adding the CUDA toolkit {release}, since the host has none that suits")
     _files.remove(wheels)
     options = ["--target", str(wheels), "--only-binary", ":all:"]
@@ -109,7 +107,7 @@ def _install(recipe: Recipe, report: Report) -> None:
 
 
 def _lay_out_as_a_toolkit(home: Path) -> None:
-    """The wheels have `lib` with versioned names alone, where linkers are told `lib64` and `-lcudart`."""
+    """Add `lib64` and the plain names that linkers ask for. The wheels have only `lib` and versioned names."""
     (home / "lib/stubs").mkdir(parents=True, exist_ok=True)
     (home / "lib64").symlink_to("lib")
     for library in sorted(home.glob("lib/*.so.*")):
@@ -119,7 +117,7 @@ def _lay_out_as_a_toolkit(home: Path) -> None:
 
 
 def _link_driver(home: Path) -> None:
-    """The wheels have no stub of libcuda. The driver may have come, or moved, since they were installed."""
+    """Link the driver as the libcuda stub that the wheels lack. It may have come or moved since their installation."""
     stub = home / "lib64/stubs/libcuda.so"
     if home.exists() and not stub.exists() and (driver := library_path("libcuda.so.1")):
         _files.link(stub, str(driver))

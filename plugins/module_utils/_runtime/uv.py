@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-3.0-or-later
-"""Running uv with a recipe's sources of packages."""
+"""uv is run with a recipe's sources of packages."""
 
 from __future__ import annotations
 
@@ -27,24 +27,24 @@ class Uv:
             raise Refused(f"the wheel folder {recipe.wheelhouse} does not exist on this host")
         self._recipe, self._report = recipe, report
         self._sources = ["--no-index", "--find-links", recipe.wheelhouse] if recipe.wheelhouse else []
-        self._program = self._found() or self._installed()
+        self._program = self._find() or self._bootstrap()
 
     def run(self, *arguments: str) -> str:
         return run([self._program, *arguments], env=self._environment(), cwd="/").stdout
 
     def install(self, requirements: Sequence[str], options: Sequence[str], label: str) -> None:
-        # Or uv's cache would stand in for a wheel that was rebuilt under the same name.
+        # Without this, uv's cache would stand in for a wheel that was rebuilt under the same name.
         refresh = ["--refresh"] if self._recipe.wheelhouse else []
         argv = [self._program, "pip", "install", "--python", self._recipe.python, *options, *refresh, *self._sources]
         stdin = "\n".join(requirements)
         self._report.run([*argv, "--requirement", "-"], lambda: label, stdin=stdin, env=self._environment(), cwd="/")
 
-    def _found(self) -> str | None:
+    def _find(self) -> str | None:
         candidates = filter(None, (shutil.which("uv"), shutil.which("uv", path=_OWN / "bin")))
         # A wheel folder has been resolved already, and may hold no uv.
         return next((each for each in candidates if self._recipe.wheelhouse or _version(each) >= _OLDEST), None)
 
-    def _installed(self) -> str:
+    def _bootstrap(self) -> str:
         recipe = self._recipe
         run([sys.executable, "-m", "venv", "--clear", str(_OWN)])
         indexes = {"PIP_INDEX_URL": recipe.index_url, "PIP_EXTRA_INDEX_URL": " ".join(recipe.extra_index_urls)}
@@ -58,7 +58,7 @@ class Uv:
             # Index URLs may hold credentials, so they stay off the command line.
             "UV_DEFAULT_INDEX": recipe.index_url,
             "UV_INDEX": " ".join(recipe.extra_index_urls),
-            # On the runtimes' file system, so that they share their files by hard links.
+            # The cache is on the runtimes' file system, so that they share their files by hard links.
             "UV_CACHE_DIR": str(DOWNLOADS),
             # An interpreter under /root would be out of the service's reach.
             "UV_PYTHON_INSTALL_DIR": str(_paths.SOFTWARE / "python"),
