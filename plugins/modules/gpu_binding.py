@@ -2,7 +2,6 @@
 # Copyright (c) the gpufleet.inference contributors
 # GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
 # SPDX-License-Identifier: GPL-3.0-or-later
-
 from __future__ import annotations
 
 DOCUMENTATION = r"""
@@ -18,12 +17,9 @@ description:
   - Before it writes anything it refuses a split group, a group with a disk or network controller of the host, a busy
     GPU, the console's GPU without consent, an O(nvidia) GPU that a VM names, a conflicting C(ids=) or driverctl
     setting, identity mapping on an SEV-SNP host, and an NVIDIA driver that would not drive the cards after a reboot.
-author:
-  - gpufleet.inference contributors (@gpufleet)
-requirements:
-  - initramfs-tools
-extends_documentation_fragment:
-  - gpufleet.inference._attributes
+author: gpufleet.inference contributors (@gpufleet)
+requirements: [initramfs-tools]
+extends_documentation_fragment: gpufleet.inference._attributes
 attributes:
   check_mode:
     support: full
@@ -36,19 +32,14 @@ options:
       - Either a list of quoted PCI addresses, as C(lspci), C(nvidia-smi), Proxmox or libvirt print them, or a mapping
         with C(numa_node) and an optional C(vendor) that defaults to V(10de), NVIDIA.
     type: raw
-  vfio:
-    description: The GPUs for vfio-pci, in the same forms as O(nvidia).
-    type: raw
+  vfio: {description: "The GPUs for vfio-pci, in the same forms as O(nvidia).", type: raw}
   sev_snp:
     description:
       - Whether the host is meant to run SEV-SNP guests, which rules out C(iommu=pt) and identity domains.
       - The same holds without this option where SEV-SNP is active or a VM asks for it.
     type: bool
     default: false
-  allow_console:
-    description: Allow the GPU that shows the host's console to go to vfio-pci.
-    type: bool
-    default: false
+  allow_console: {description: Let the GPU that shows the host's console go to vfio-pci., type: bool, default: false}
   kernel_parameters:
     description:
       - Parameters to add to those of GRUB or systemd-boot, such as V(iommu=pt).
@@ -92,17 +83,10 @@ devices:
   returned: success
   type: dict
   sample: {"0000:41:00.0": nvidia, "0000:81:00.0": vfio-pci, "0000:81:00.1": vfio-pci}
-kernel_parameters:
-  description: The kernel parameters that this module has added.
-  returned: success
-  type: list
-  elements: str
-reboot_required:
-  description: Whether the running host differs from the plan in a way that takes a reboot.
-  returned: success
-  type: bool
+kernel_parameters: {description: The parameters that this module added., returned: success, type: list, elements: str}
+reboot_required: {description: Whether the plan takes a reboot to come into force., returned: success, type: bool}
 reboot_reasons:
-  description: Why.
+  description: Why it takes a reboot.
   returned: success
   type: list
   elements: str

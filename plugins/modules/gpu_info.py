@@ -2,7 +2,6 @@
 # Copyright (c) the gpufleet.inference contributors
 # GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
 # SPDX-License-Identifier: GPL-3.0-or-later
-
 from __future__ import annotations
 
 DOCUMENTATION = r"""
@@ -12,10 +11,8 @@ version_added: 0.1.0
 description:
   - Reports every PCI display device, with the state of the IOMMU, SEV-SNP, the boot loader and the NVIDIA driver.
   - Changes nothing, and works on any Linux host, with or without GPUs or Proxmox VE.
-author:
-  - gpufleet.inference contributors (@gpufleet)
-extends_documentation_fragment:
-  - gpufleet.inference._attributes
+author: gpufleet.inference contributors (@gpufleet)
+extends_documentation_fragment: gpufleet.inference._attributes
 attributes:
   check_mode:
     support: full
@@ -45,24 +42,11 @@ gpus:
   type: list
   elements: dict
   contains:
-    address:
-      description: The PCI address.
-      type: str
-      sample: "0000:41:00.0"
-    name:
-      description: The name from the driver, else from the host's PCI catalogue, else the PCI id.
-      type: str
-    pci_id:
-      description: Vendor and device id.
-      type: str
-      sample: 10de:2330
-    functions:
-      description: The addresses of all functions of the card.
-      type: list
-      elements: str
-    numa_node:
-      description: The NUMA node that the card is attached to.
-      type: int
+    address: {description: The PCI address., type: str, sample: "0000:41:00.0"}
+    name: {description: "The name from the driver, else from the host's PCI catalogue, else the PCI id.", type: str}
+    pci_id: {description: Vendor and device id., type: str, sample: "10de:2330"}
+    functions: {description: The addresses of all its functions., type: list, elements: str}
+    numa_node: {description: Its NUMA node., type: int}
     iommu_group:
       description: The group's C(id), default domain C(type) and C(members).
       type: dict
@@ -70,27 +54,13 @@ gpus:
         id: 12
         type: DMA-FQ
         members: [{address: "0000:41:00.0", pci_class: "030200", driver: nvidia, bridge: false}]
-    driver:
-      description: The driver that has the card now.
-      type: str
-    driver_override:
-      description: The only driver that may take the card.
-      type: str
-    boot_vga:
-      description: Whether the card shows the host's console.
-      type: bool
-    minor:
-      description: The N of C(/dev/nvidiaN). It can change at a reboot.
-      type: int
-    uuid:
-      description: The UUID, for a card on the NVIDIA driver.
-      type: str
-    memory_mib:
-      description: The memory, for a card that C(nvidia-smi) can reach.
-      type: int
-    link:
-      description: The PCIe link's C(speed), C(width), C(max_speed) and C(max_width).
-      type: dict
+    driver: {description: The driver that has the card now., type: str}
+    driver_override: {description: The only driver that may take the card., type: str}
+    boot_vga: {description: Whether the card shows the host's console., type: bool}
+    minor: {description: The N of C(/dev/nvidiaN). It can change at a reboot., type: int}
+    uuid: {description: "The UUID, for a card on the NVIDIA driver.", type: str}
+    memory_mib: {description: "The memory, for a card that C(nvidia-smi) can reach.", type: int}
+    link: {description: "The PCIe link's C(speed), C(width), C(max_speed) and C(max_width).", type: dict}
     acs_redirect:
       description:
         - The bridges above the card whose ACS sends peer-to-peer traffic through the root complex, which can slow or
@@ -103,19 +73,13 @@ gpus:
       type: list
       elements: dict
       sample: [{pid: 4242, command: python3, container: 200, vm: null}]
-    containers:
-      description: The Proxmox containers whose settings name the card's device node.
-      type: list
-      elements: int
+    containers: {description: The Proxmox containers whose settings name its device node., type: list, elements: int}
     vms:
       description: The VMs that run with the card, or whose settings name it.
       type: list
       elements: dict
       sample: [{vmid: 101, running: false, setting: "hostpci0, mapping gpus"}]
-holders_complete:
-  description: Whether every process could be inspected.
-  returned: success
-  type: bool
+holders_complete: {description: Whether every process could be inspected., returned: success, type: bool}
 iommu:
   description: Whether it is C(enabled), and the C(vendor) that the firmware announces.
   returned: success

@@ -2,7 +2,6 @@
 # Copyright (c) the gpufleet.inference contributors
 # GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
 # SPDX-License-Identifier: GPL-3.0-or-later
-
 from __future__ import annotations
 
 DOCUMENTATION = r"""
@@ -18,13 +17,11 @@ description:
   - If any step fails, the configuration is put back, and a container that was running runs again.
   - Adds a start hook that keeps the container from starting if its device nodes lead to other cards than O(gpus).
   - Runs as root on the node, after the role C(gpufleet.inference.gpu_host).
-author:
-  - gpufleet.inference contributors (@gpufleet)
+author: gpufleet.inference contributors (@gpufleet)
 requirements:
   - Proxmox VE 8.2 or later
   - A Debian or Ubuntu container with systemd
-extends_documentation_fragment:
-  - gpufleet.inference._attributes
+extends_documentation_fragment: gpufleet.inference._attributes
 attributes:
   check_mode:
     support: full
@@ -32,10 +29,7 @@ attributes:
   diff_mode:
     support: full
 options:
-  vmid:
-    description: The container's id.
-    type: int
-    required: true
+  vmid: {description: The container's id., type: int, required: true}
   gpus:
     description:
       - Exactly the GPUs that the container has; a C(devN) key for any other C(/dev/nvidiaN) is removed.
@@ -48,18 +42,9 @@ options:
     elements: dict
     default: []
     suboptions:
-      source:
-        description: The folder on the node.
-        type: str
-        required: true
-      path:
-        description: Where it appears in the container.
-        type: str
-        required: true
-      read_only:
-        description: Whether the container is kept from writing to it.
-        type: bool
-        default: true
+      source: {description: The folder on the node., type: str, required: true}
+      path: {description: Where it appears in the container., type: str, required: true}
+      read_only: {description: Whether the container may only read it., type: bool, default: true}
   planned_folders:
     description: Folders of the node that the same run makes earlier. Check mode accepts their mounts before they exist.
     type: list
@@ -74,8 +59,7 @@ options:
   network:
     description:
       - Properties of C(net0), such as V(ip=192.0.2.20/24,gw=192.0.2.1). Those not named stay as they are.
-      - IPv6 goes in C(ip6) and C(gw6).
-      - A new container starts from V(name=eth0,bridge=vmbr0,ip=dhcp).
+      - IPv6 goes in C(ip6) and C(gw6). A new container starts from V(name=eth0,bridge=vmbr0,ip=dhcp).
     type: str
   onboot:
     description: Whether it starts with the node. If omitted, a new container does and an existing one is left alone.
@@ -84,18 +68,14 @@ options:
     description: Confine the container to the CPUs and memory of its GPUs' NUMA nodes. If false, its cpuset stays.
     type: bool
     default: true
-  hostname:
-    description: The host name of a new container.
-    type: str
+  hostname: {description: The host name of a new container., type: str}
   template:
     description:
       - The template of a new container, as V(STORAGE:vztmpl/FILE). It is downloaded if the node lacks it.
       - The default is the newest standard template of Debian 12 or 13 that the node's Proxmox can set up.
     type: str
   rootfs:
-    description:
-      - The disk of a new container, as V(STORAGE:GIB).
-      - The default is 64 GiB on the node's storage for containers, if it has only one.
+    description: A new container's disk, as V(STORAGE:GIB). The default is 64 GiB on the only storage for containers.
     type: str
   models_disk:
     description:
@@ -115,10 +95,7 @@ options:
       - Without it, such a change is refused before anything is written, in check mode too.
     type: bool
     default: false
-  timeout:
-    description: Seconds to wait for the container to shut down, and again for it to start.
-    type: int
-    default: 600
+  timeout: {description: "Seconds to wait for a shutdown, and again for a start.", type: int, default: 600}
 seealso:
   - module: gpufleet.inference.gpu_binding
 """
@@ -140,48 +117,24 @@ devices:
   returned: success
   type: dict
   sample: {"0000:41:00.0": /dev/nvidia0}
-created:
-  description: Whether the container is new.
-  returned: success
-  type: bool
-running:
-  description: Whether it runs. False only in check mode.
-  returned: success
-  type: bool
-restart:
-  description: Whether it was restarted, or in check mode would be.
-  returned: success
-  type: bool
-restart_reasons:
-  description: The keys that need the restart.
-  returned: success
-  type: list
-  elements: str
+created: {description: Whether the container is new., returned: success, type: bool}
+running: {description: Whether it runs. False only in check mode., returned: success, type: bool}
+restart: {description: "Whether it was restarted, or in check mode would be.", returned: success, type: bool}
+restart_reasons: {description: The keys that need the restart., returned: success, type: list, elements: str}
 disruptions:
   description: The changes that acted on the running container at once and may have hurt its services.
   returned: success
   type: list
   elements: str
   sample: [another network]
-replaced_network:
-  description: The earlier value of C(net0), if that was changed.
-  returned: success
-  type: str
-addresses:
-  description: Its IP addresses, including one from DHCP.
-  returned: success
-  type: list
-  elements: str
+replaced_network: {description: "The earlier value of C(net0), if that was changed.", returned: success, type: str}
+addresses: {description: "Its IP addresses, including one from DHCP.", returned: success, type: list, elements: str}
 services:
   description: The C(sglang*) units that were running. After a restart they have been started again.
   returned: success
   type: list
   elements: str
-host_keys:
-  description: Its public ssh host keys.
-  returned: success
-  type: list
-  elements: str
+host_keys: {description: Its public ssh host keys., returned: success, type: list, elements: str}
 """
 
 from ansible.module_utils.basic import AnsibleModule
@@ -219,7 +172,9 @@ def main() -> None:
         },
         supports_check_mode=True,
     )
-    options = {**module.params, **({} if module.check_mode else {"planned_folders": []})}
+    options = dict(module.params)
+    if not module.check_mode:
+        options["planned_folders"] = []
     request = Request(mounts=[Mount(**mount) for mount in options.pop("mounts")], **options)
     try:
         result = converge(request, check_mode=module.check_mode)

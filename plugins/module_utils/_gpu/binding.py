@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-3.0-or-later
-"""The work of the gpu_binding module: decide, refuse or accept, write the boot files, then move what is idle."""
+"""Carry out gpu_binding: plan, check, write the boot files, then move the idle cards."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ from .sysfs import ROOT
 
 
 def converge(request: Request | None, *, allow_live: bool, check_mode: bool, root: Path = ROOT) -> dict[str, Any]:
-    """Bind as requested, or with no request undo everything."""
+    """Bind as requested. Without a request, undo everything."""
     guests.require_readable(root)
     # Two runs at once would build the same initramfs, and unbind on each other's outdated readings.
     with nullcontext() if check_mode else _files.locked(root / "boot"):
@@ -31,10 +31,9 @@ def _converge(root: Path, request: Request | None, allow_live: bool, check_mode:
     plan = plan_binding(host, request, old, withdrawn) if request else plan_removal(host, old, withdrawn)
     conflicts.refuse_conflicts(root, host, plan)
     live.refuse_busy(host, plan)
-    on_nvidia = [host.devices[address] for address, driver in plan.devices.items() if driver == NVIDIA]
-    installed.check_driver(root, host.boot, on_nvidia, host.driver is not None)
-    if on_nvidia:
-        installed.require_fabric_manager(root, host.devices.values())
+    if on_nvidia := [host.devices[address] for address, driver in plan.devices.items() if driver == NVIDIA]:
+        installed.require_driver(root, host, on_nvidia)
+        installed.require_fabric_manager(root, host)
     new = _record(host, plan.pinned, plan.parameters.ours)
     edits = bootfiles.plan_edits(root, host.boot.loader, old, new)
 
@@ -57,6 +56,9 @@ def _converge(root: Path, request: Request | None, allow_live: bool, check_mode:
         if not obstacles:
             record.save(root / record.WITHDRAWN, Record(parameters=leaving.parameters))
 
+    diff = [_file_diff(edit) for edit in edits]
+    if moves:
+        diff.append(_driver_diff(host, moves, at_reboot=bool(obstacles)))
     reasons = [*plan.reboot_reasons, *obstacles]
     return {
         "changed": bool(edits) or changes_live or old != new,
@@ -65,7 +67,7 @@ def _converge(root: Path, request: Request | None, allow_live: bool, check_mode:
         "reboot_required": bool(reasons),
         "reboot_reasons": reasons,
         "warnings": conflicts.warnings(host, plan),
-        "diff": [*map(_file_diff, edits), *([_driver_diff(host, moves, bool(obstacles))] if moves else [])],
+        "diff": diff,
     }
 
 
@@ -83,7 +85,7 @@ def _obstacles(host: Host, plan: Plan, allow_live: bool) -> list[str]:
 
 
 def _persist(root: Path, loader: str | None, edits: list[bootfiles.Edit], state: Record) -> bool:
-    """Write the files and rebuild the images made from them; a run that dies in between is finished by the next."""
+    """Write the files and rebuild their boot images. If a run dies in between, the next one finishes."""
     stale = sorted({*state.stale, *(edit.image for edit in edits if edit.image)})
     if not (edits or stale):
         return False

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-3.0-or-later
-"""The boot loader, and the kernel and parameters that the next boot will use."""
+"""Find the boot loader, and the kernel and parameters of the next boot."""
 
 from __future__ import annotations
 
@@ -43,10 +43,6 @@ def read_boot(root: Path) -> Boot:
     )
 
 
-def refresh_loader(loader: str | None) -> None:
-    run(["update-grub"] if loader == GRUB else ["proxmox-boot-tool", "refresh"])
-
-
 def _find_loader(root: Path) -> str | None:
     if not (root / "etc/kernel/proxmox-boot-uuids").exists():
         return GRUB if (root / "etc/default/grub").exists() else None
@@ -55,7 +51,9 @@ def _find_loader(root: Path) -> str | None:
     # A node that has changed its firmware mode keeps both. Only GRUB tells the kernel BOOT_IMAGE.
     if "grub" in partitions and "uefi" in partitions:
         return MANAGED_GRUB if "BOOT_IMAGE=" in read(root / "proc/cmdline") else SYSTEMD_BOOT
-    return MANAGED_GRUB if "grub" in partitions else SYSTEMD_BOOT if "uefi" in partitions else None
+    if "grub" in partitions:
+        return MANAGED_GRUB
+    return SYSTEMD_BOOT if "uefi" in partitions else None
 
 
 def _configured_line(root: Path, loader: str | None) -> str:

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-3.0-or-later
-"""The files that make a binding last."""
+"""Plan the edits that make a binding outlast a reboot."""
 
 from __future__ import annotations
 
@@ -15,12 +15,11 @@ from .record import Record
 
 INITRAMFS = "initramfs"
 LOADER = "boot loader"
-# A kernel parameter for the boot menu, should a pin keep the node from booting.
-OFF_SWITCH = "gpufleet.pins=off"
 
 _HOOK = "etc/initramfs-tools/hooks/gpufleet"
 _MODULES = "etc/modules-load.d/gpufleet.conf"
 _HEADER = "# Managed by gpufleet.inference.gpu_binding; state=absent removes it.\n"
+# Should a pin keep the node from booting, gpufleet.pins=off in the boot menu skips the pins.
 _HOOK_TEXT = """\
 #!/bin/sh
 {header}\
@@ -29,7 +28,7 @@ _HOOK_TEXT = """\
 cat >"$DESTDIR/conf/conf.d/gpufleet" <<'END'
 gpufleet_pin() (
     read -r words </proc/cmdline
-    case " $words " in *" {off_switch} "*) exit 0 ;; esac
+    case " $words " in *" gpufleet.pins=off "*) exit 0 ;; esac
     cd "/sys/bus/pci/devices/$1" && read -r vendor <vendor && read -r device <device &&
         [ "${{vendor#0x}}:${{device#0x}}" = "$2" ] || {{ echo "gpufleet: found no $2 at $1" >&2; exit 0; }}
     echo "$3" >driver_override
@@ -44,12 +43,12 @@ END
 @dataclass(frozen=True)
 class Edit:
     path: Path
-    # Empty for a file that is absent.
+    # Empty text stands for an absent file.
     before: str
     after: str
-    # The boot image that is built from the file.
+    # This boot image is built from the file.
     image: str | None
-    mode: int = 0o644
+    mode: int
 
     def apply(self) -> None:
         if self.after:
@@ -64,17 +63,14 @@ def plan_edits(root: Path, loader: str | None, old: Record, new: Record) -> list
     pins = "".join(
         f"gpufleet_pin {address} {new.pci_ids[address]} {driver}\n" for address, driver in new.drivers.items()
     )
-    for_grub = " ".join(new.parameters if loader != boot.SYSTEMD_BOOT else ())
+    hook = _HOOK_TEXT.format(header=_HEADER, pins=pins) if pins else ""
+    modules = f"{_HEADER}{VFIO}\n" if VFIO in new.drivers.values() else ""
+    for_grub = "" if loader == boot.SYSTEMD_BOOT else " ".join(new.parameters)
+    drop_in = f'{_HEADER}GRUB_CMDLINE_LINUX_DEFAULT="$GRUB_CMDLINE_LINUX_DEFAULT {for_grub}"\n' if for_grub else ""
     edits = [
-        _edit(
-            root / _HOOK, pins and _HOOK_TEXT.format(header=_HEADER, off_switch=OFF_SWITCH, pins=pins), INITRAMFS, 0o755
-        ),
-        _edit(root / _MODULES, f"{_HEADER}{VFIO}\n" if VFIO in new.drivers.values() else "", None),
-        _edit(
-            root / boot.GRUB_DROP_IN,
-            for_grub and f'{_HEADER}GRUB_CMDLINE_LINUX_DEFAULT="$GRUB_CMDLINE_LINUX_DEFAULT {for_grub}"\n',
-            LOADER,
-        ),
+        _edit(root / _HOOK, hook, INITRAMFS, 0o755),
+        _edit(root / _MODULES, modules, None),
+        _edit(root / boot.GRUB_DROP_IN, drop_in, LOADER),
     ]
     if loader == boot.SYSTEMD_BOOT:
         path = root / boot.KERNEL_CMDLINE
@@ -85,8 +81,10 @@ def plan_edits(root: Path, loader: str | None, old: Record, new: Record) -> list
 def rebuild(image: str, loader: str | None) -> None:
     if image == INITRAMFS:
         run(["update-initramfs", "-u", "-k", "all"])
+    elif loader == boot.GRUB:
+        run(["update-grub"])
     else:
-        boot.refresh_loader(loader)
+        run(["proxmox-boot-tool", "refresh"])
 
 
 def _with_parameters(text: str, old: list[str], new: list[str]) -> str:

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-3.0-or-later
-"""Kernel command lines. The kernel takes `-` and `_` in a name as the same, and the last value of a name wins."""
+"""Read and edit kernel command lines, where `-` and `_` in a name are alike and a name's last value wins."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ _FALSE = ("0", "n", "f", "of")
 
 
 def split(line: str) -> list[str]:
-    """The kernel's parameters; what follows `--` belongs to init."""
+    """Return the kernel's parameters. What follows `--` belongs to init."""
     words = _PARAMETER.findall(line)
     return words[: words.index("--")] if "--" in words else words
 
@@ -23,7 +23,7 @@ def name(parameter: str) -> str:
 
 
 def values(parameters: Iterable[str], wanted: str) -> list[str]:
-    """Every comma-separated value given for a name, in order."""
+    """Return every comma-separated value of a name, in order."""
     pairs = map(_pair, parameters)
     return [item for key, value in pairs if key == name(wanted) for item in value.split(",")]
 
@@ -47,7 +47,7 @@ def remove(line: str, parameters: Iterable[str]) -> str:
 
 
 def identity_request(parameters: list[str]) -> str | None:
-    """The parameter that makes identity the default domain type, if one does."""
+    """Return the parameter that makes identity the default domain type, if one does."""
     request = None
     for parameter in parameters:
         key, value = _pair(parameter)
@@ -59,9 +59,8 @@ def identity_request(parameters: list[str]) -> str | None:
 
 
 def iommu_off_request(parameters: list[str]) -> str | None:
-    return next(
-        (f"{key}=off" for key in ("iommu", "amd_iommu", "intel_iommu") if "off" in values(parameters, key)), None
-    )
+    switches = ("iommu", "amd_iommu", "intel_iommu")
+    return next((f"{key}=off" for key in switches if "off" in values(parameters, key)), None)
 
 
 def _pair(parameter: str) -> tuple[str, str]:

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-3.0-or-later
-"""Other people's settings that would take a card from its planned driver."""
+"""Find other people's settings that would take a card from its planned driver."""
 
 from __future__ import annotations
 
@@ -60,7 +60,8 @@ def warnings(host: Host, plan: Plan) -> list[str]:
 
 def _id_claims(root: Path, parameters: list[str]) -> list[tuple[str, str]]:
     sources = {"the kernel parameters": parameters}
-    for path in (path for pattern in _MODULE_OPTION_FILES for path in sorted(root.glob(pattern))):
+    files = [path for pattern in _MODULE_OPTION_FILES for path in sorted(root.glob(pattern))]
+    for path in files:
         lines = re.findall(r"^\s*(?:options\s+)?([\w-]+)[ \t]+(.*)", read(path).replace("\\\n", ""), re.MULTILINE)
         sources[str(path)] = [f"{module}.{option}" for module, options in lines for option in cmdline.split(options)]
     return [
@@ -72,7 +73,7 @@ def _id_claims(root: Path, parameters: list[str]) -> list[tuple[str, str]]:
 
 
 def _matches(entry: str, pci_id: str, pci_class: str) -> bool:
-    """Whether `vendor:device[:subvendor:subdevice:class:mask]` may match. Subsystem ids are taken to."""
+    """Tell whether `vendor:device[:subvendor:subdevice:class:mask]` may match, whatever its subsystem ids."""
     try:
         numbers = [int(part, 16) for part in entry.split(":")]
     except ValueError:

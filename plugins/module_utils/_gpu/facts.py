@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-3.0-or-later
-"""The report of the gpu_info module."""
+"""Build the report of gpu_info."""
 
 from __future__ import annotations
 
@@ -10,15 +10,15 @@ from typing import Any
 
 from .._errors import Failure
 from .._host import nvidia as smi
-from . import acs, nvidia
+from . import nvidia
 from .host import Host, read_host
-from .pci import Device, parse_address, read_link
+from .pci import Device, parse_address, read_link, redirecting_bridges
 from .sysfs import ROOT, read
 
 
 def gather(root: Path = ROOT) -> dict[str, Any]:
     host = read_host(root)
-    # After the scan for holders, because nvidia-smi opens every GPU; and never where it would load the driver.
+    # nvidia-smi opens every GPU, so it runs after the scan for holders. It must not load the driver.
     measured = _measure() if host.driver else {}
     catalogue = read(root / "usr/share/misc/pci.ids")
     gpus = [device for device in host.devices.values() if device.is_gpu]
@@ -39,7 +39,7 @@ def gather(root: Path = ROOT) -> dict[str, Any]:
             "loaded": host.driver is not None,
             "version": host.driver.version if host.driver else None,
             "open_modules": host.driver.open_modules if host.driver else None,
-            "used_by": list(host.driver.holders) if host.driver else [],
+            "used_by": host.driver.used_by_modules if host.driver else [],
             "library_mismatch": nvidia.driver_mismatch(root),
         },
     }
@@ -70,7 +70,7 @@ def _describe(root: Path, host: Host, gpu: Device, measured: smi.Gpu | None, cat
         "uuid": measured.uuid if measured else known.uuid,
         "memory_mib": measured.total >> 20 if measured and measured.total else None,
         "link": read_link(root, gpu.address),
-        "acs_redirect": acs.redirecting_bridges(root, gpu.address),
+        "acs_redirect": redirecting_bridges(root, gpu.address),
         "processes": [asdict(process) for process in sorted(processes, key=lambda process: process.pid)],
         "containers": host.containers_with(gpu.address),
         "vms": [

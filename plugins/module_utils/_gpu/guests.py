@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-3.0-or-later
-"""Which GPUs this node's VMs and containers name or have reserved."""
+"""Find the GPUs that this node's VMs and containers name or have reserved."""
 
 from __future__ import annotations
 
@@ -10,9 +10,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from .._errors import Refused
-from .._gpu.pci import card_of, parse_address
-from .._gpu.sysfs import link_name, read
 from .._host import guest_config as config
+from .pci import card_of, parse_address
+from .sysfs import link_name, read
 
 _ADDRESS = r"(?:[0-9a-fA-F]{4,}:)?[0-9a-fA-F]{2}:[01][0-9a-fA-F](?:\.[0-7])?"
 
@@ -20,18 +20,18 @@ _ADDRESS = r"(?:[0-9a-fA-F]{4,}:)?[0-9a-fA-F]{2}:[01][0-9a-fA-F](?:\.[0-7])?"
 @dataclass(frozen=True)
 class Vm:
     vmid: int
-    # The setting that names each card.
+    # This maps each card to the setting that names it.
     cards: dict[str, str]
-    # The cards that it holds while it runs or starts.
-    reserved: frozenset[str] = frozenset()
-    snp: bool = False
+    # The VM holds these cards while it runs or starts.
+    reserved: list[str]
+    snp: bool
 
     def names(self, card: str) -> bool:
         return card in self.cards or card in self.reserved
 
 
 def require_readable(root: Path) -> None:
-    """Without its cluster file system, a node seems to have no guests."""
+    """Refuse a node without its cluster file system, since it would seem to have no guests."""
     if "pve" in os.listdir(root / "etc") and not os.path.exists(root / "etc/pve/local"):
         raise Refused("/etc/pve is not mounted, so the guests' settings cannot be checked. Start pve-cluster.service")
 
@@ -43,22 +43,16 @@ def read_vms(root: Path) -> list[Vm]:
     vms = []
     for vmid in sorted({*configs, *reservations}):
         found = configs.get(vmid, config.Config())
-        settings = [*found.current.items(), *found.upcoming.items()]
-        vms.append(
-            Vm(
-                vmid=vmid,
-                cards={
-                    card: how for key, value in settings for card, how in _named_cards(key, value, mappings).items()
-                },
-                reserved=frozenset(reservations.get(vmid, ())),
-                snp=config.parse_properties(found.upcoming.get("amd-sev", ""), "type").get("type") == "snp",
-            )
-        )
+        cards: dict[str, str] = {}
+        for key, value in [*found.current.items(), *found.upcoming.items()]:
+            cards |= _named_cards(key, value, mappings)
+        snp = config.parse_properties(found.upcoming.get("amd-sev", ""), "type").get("type") == "snp"
+        vms.append(Vm(vmid, cards, reservations.get(vmid, []), snp))
     return vms
 
 
 def read_container_minors(root: Path) -> dict[int, set[int]]:
-    """Each N of a /dev/nvidiaN that a container gets, by `devN` or by a raw mount entry."""
+    """Return each N of a /dev/nvidiaN that a container gets, by `devN` or by a raw mount entry."""
     minors = {}
     for vmid, found in sorted(_read_configs(root / "etc/pve/lxc").items()):
         values = " ".join(value for key, value in [*found.current.items(), *found.upcoming.items(), *found.raw])
@@ -86,7 +80,7 @@ def _named_cards(key: str, value: str, mappings: dict[str, list[str]]) -> dict[s
 
 
 def _parse_mappings(text: str, node: str | None) -> dict[str, list[str]]:
-    """Every card that each resource mapping may pick on this node."""
+    """Return the cards that each resource mapping may pick on this node."""
     mappings: dict[str, list[str]] = {}
     for name, body in re.findall(r"^([^\s#]+)[ \t]*\n((?:[ \t]+.*\n?)*)", text, re.MULTILINE):
         entries = map(config.parse_properties, re.findall(r"^\s+map\s+(.*)", body, re.MULTILINE))

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-3.0-or-later
-"""Processes that have a PCI function open, found by device number so that containers' own nodes count too."""
+"""Find the processes that have a PCI function open, by device number so that containers' own nodes count too."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ from .nvidia import MAJOR, Driver
 from .pci import Device, parent_function
 from .sysfs import read
 
-# For statx(2), which Python lacks. A plain stat of a file on a dead NFS or Ceph mount never returns.
+# Python lacks statx(2), and a plain stat of a file on a dead NFS or Ceph mount never returns.
 _LIBC = ctypes.CDLL(None, use_errno=True)
 _AT_FDCWD, _AT_STATX_DONT_SYNC, _STATX_TYPE = -100, 0x4000, 1
 _MODE_MAJOR_MINOR = struct.Struct("=28xH98xII120x")
@@ -26,8 +26,8 @@ _MODE_MAJOR_MINOR = struct.Struct("=28xH98xII120x")
 class Process:
     pid: int
     command: str
-    container: int | None = None
-    vm: int | None = None
+    container: int | None
+    vm: int | None
 
     def __str__(self) -> str:
         place = f" in container {self.container}" if self.container else f" of VM {self.vm}" if self.vm else ""
@@ -37,7 +37,7 @@ class Process:
 @dataclass(frozen=True)
 class Holders:
     by_address: dict[str, list[Process]]
-    # False when some process could not be inspected, so that an empty list proves nothing.
+    # If some process could not be inspected, an empty list proves nothing.
     complete: bool = True
 
 
@@ -51,8 +51,7 @@ def find_holders(root: Path, devices: dict[str, Device], driver: Driver | None) 
         except PermissionError:
             complete = False
             continue
-        held = {address for number in opened for address in numbers.get(number, ())}
-        if held:
+        if held := {address for number in opened for address in numbers.get(number, ())}:
             process = _describe(root, pid)
             for address in held:
                 by_address.setdefault(address, []).append(process)
@@ -60,7 +59,7 @@ def find_holders(root: Path, devices: dict[str, Device], driver: Driver | None) 
 
 
 def _device_numbers(root: Path, devices: dict[str, Device], driver: Driver | None) -> dict[str, list[str]]:
-    """The PCI functions behind each character device, by `major:minor`."""
+    """Map each character device's `major:minor` to the PCI functions behind it."""
     # Sound, DRM, USB and per-device VFIO nodes hang below their function in sysfs.
     numbers = {link.name: [address] for link in root.glob("sys/dev/char/*") if (address := parent_function(link))}
     for group in root.glob("sys/class/vfio/[0-9]*"):
@@ -101,9 +100,5 @@ def _describe(root: Path, pid: int) -> Process:
     cgroup = read(root / f"proc/{pid}/cgroup")
     container = re.search(r":/lxc/(\d+)\b", cgroup)
     vm = re.search(r":/qemu\.slice/(\d+)\.scope", cgroup)
-    return Process(
-        pid=pid,
-        command=read(root / f"proc/{pid}/comm"),
-        container=int(container[1]) if container else None,
-        vm=int(vm[1]) if vm else None,
-    )
+    command = read(root / f"proc/{pid}/comm")
+    return Process(pid, command, int(container[1]) if container else None, int(vm[1]) if vm else None)

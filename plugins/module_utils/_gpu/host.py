@@ -1,13 +1,13 @@
 # SPDX-License-Identifier: GPL-3.0-or-later
-"""One reading of everything that decides who may have a GPU."""
+"""Take one reading of everything that decides who may have a GPU."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass
 from pathlib import Path
 
-from .._gpu.guests import Vm, read_container_minors, read_vms
 from .boot import Boot, read_boot
+from .guests import Vm, read_container_minors, read_vms
 from .holders import Holders, find_holders
 from .iommu import Iommu, read_iommu
 from .nvidia import Driver, known_gpu, read_driver
@@ -28,14 +28,14 @@ class Host:
         return known_gpu(self.driver, address).minor
 
     def containers_with(self, address: str) -> list[int]:
-        """The containers whose settings give them this GPU's device node."""
+        """Return the containers whose settings give them this GPU's device node."""
         return [vmid for vmid, minors in self.container_minors.items() if self.minor(address) in minors]
 
     def functions_of(self, gpu: Device) -> list[Device]:
         return [device for device in self.devices.values() if device.card == gpu.card and not device.is_bridge]
 
     def tied_to(self, gpu: Device) -> list[Device]:
-        """All that must change hands with a GPU: whole cards and whole groups, without the bridges."""
+        """Return all that must change hands with a GPU: whole cards and whole groups, without the bridges."""
         gpu_cards = {device.card for device in self.devices.values() if device.is_gpu}
         tied = {gpu.address: gpu}
         while True:

@@ -1,20 +1,19 @@
 # SPDX-License-Identifier: GPL-3.0-or-later
-"""Checking that the NVIDIA driver on disk will drive the cards, now and after the next boot."""
+"""Check that the NVIDIA driver on disk will drive the cards, now and after the next boot."""
 
 from __future__ import annotations
 
 import re
 import shutil
-from collections.abc import Iterable
 from pathlib import Path
 
 from .._commands import run
 from .._errors import Refused
-from .boot import Boot
+from .host import Host
 from .nvidia import LOWEST_DRIVER
 from .pci import NVIDIA_VENDOR, VFIO, Device
 
-# Device ids rise with the generation. The open modules begin at Turing; from Blackwell on, and for GH200, they are all.
+# Device ids rise with the generation. The open modules begin at Turing; GH200, Blackwell and later need them.
 _FIRST_TURING = 0x1E00
 _FIRST_BLACKWELL = 0x2900
 _GRACE_HOPPER = (0x2342, 0x2348)
@@ -24,9 +23,8 @@ _DKMS_KEY = "var/lib/dkms/mok.pub"
 _GUIDE = "docs/proxmox.md has the steps"
 
 
-def check_driver(root: Path, boot: Boot, gpus: list[Device], loaded: bool) -> None:
-    if not gpus:
-        return
+def require_driver(root: Path, host: Host, gpus: list[Device]) -> None:
+    boot = host.boot
     # The running kernel does not matter if it has the driver loaded, or has none and is about to be replaced.
     found = run(["modinfo", "-k", boot.next_kernel, "nvidia"], check=False)
     if found.returncode and any(has_module(boot.kernel, name) for name in _DEBIANS_MODULES):
@@ -34,7 +32,7 @@ def check_driver(root: Path, boot: Boot, gpus: list[Device], loaded: bool) -> No
             f"this is Debian's own NVIDIA driver, which is too old for CUDA 13. Replace it with NVIDIA's packages of "
             f"branch {LOWEST_DRIVER[13]} or later; {_GUIDE}"
         )
-    if found.returncode and (loaded or has_module(boot.kernel)):
+    if found.returncode and (host.driver or has_module(boot.kernel)):
         raise Refused(
             f"the NVIDIA module is not built for {boot.next_kernel}, the kernel that will boot. Install "
             f"proxmox-headers-{boot.next_kernel} and run `dkms autoinstall -k {boot.next_kernel}`"
@@ -45,7 +43,7 @@ def check_driver(root: Path, boot: Boot, gpus: list[Device], loaded: bool) -> No
         _check_module(found.stdout, gpu)
     if not shutil.which("nvidia-modprobe"):
         raise Refused(f"nvidia-modprobe, which creates the device nodes, is not installed; {_GUIDE}")
-    if boot.secure_boot and not loaded and (root / _DKMS_KEY).exists():
+    if boot.secure_boot and not host.driver and (root / _DKMS_KEY).exists():
         enrolment = run(["mokutil", "--test-key", str(root / _DKMS_KEY)], check=False)
         if "not enrolled" in enrolment.stdout:
             raise Refused(
@@ -54,10 +52,10 @@ def check_driver(root: Path, boot: Boot, gpus: list[Device], loaded: bool) -> No
             )
 
 
-def require_fabric_manager(root: Path, devices: Iterable[Device]) -> None:
-    """Without it, nvidia-smi lists the GPUs of an HGX board, but CUDA cannot use them."""
+def require_fabric_manager(root: Path, host: Host) -> None:
+    """Refuse an HGX board whose GPUs nvidia-smi would list, but CUDA could not use."""
     installed = any((root / folder / "nvidia-fabricmanager.service").exists() for folder in _UNIT_FOLDERS)
-    if not installed and any(device.is_nvswitch and device.driver != VFIO for device in devices):
+    if not installed and any(device.is_nvswitch and device.driver != VFIO for device in host.devices.values()):
         raise Refused(
             "this board has NVSwitches, and its GPUs are unusable without Fabric Manager. Install "
             f"nvidia-fabricmanager in the driver's exact version, and enable it; {_GUIDE}"

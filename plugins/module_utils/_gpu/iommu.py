@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-3.0-or-later
-"""The state of the IOMMU and of SEV-SNP."""
+"""Read the state of the IOMMU and of SEV-SNP."""
 
 from __future__ import annotations
 
@@ -15,9 +15,9 @@ _TRANSLATED = ("DMA", "DMA-FQ")
 
 @dataclass(frozen=True)
 class Iommu:
-    # By the firmware's tables, which are there even while the kernel leaves the IOMMU off.
+    # The firmware names the vendor even while the kernel leaves the IOMMU off.
     vendor: str | None
-    # The default domain type of each group.
+    # This maps each group to its default domain type.
     domains: dict[int, str]
     snp_active: bool = False
 
@@ -36,7 +36,7 @@ def read_iommu(root: Path) -> Iommu:
 
 
 def behind_translated_iommu(addresses: list[str], root: Path = ROOT) -> bool:
-    """Whether the IOMMU translates the DMA of any of these devices. Works inside a container."""
+    """Tell whether the IOMMU translates the DMA of any of these devices. This works in a container too."""
     return any(
         read(root / DEVICES / parse_address(address) / "iommu_group/type") in _TRANSLATED for address in addresses
     )

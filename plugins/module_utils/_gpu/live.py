@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-3.0-or-later
-"""Moving PCI functions between drivers on a running host. Unbinding a busy GPU never returns, so idleness is proved."""
+"""Move PCI functions between drivers, but only provably idle ones: unbinding a busy GPU never returns."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ _LET_GO_WHEN_IDLE = (None, NVIDIA, VFIO, "pci-stub")
 
 
 def moves(host: Host, plan: Plan) -> dict[str, str | None]:
-    """The functions on the wrong driver, each with the right one; None is whichever the kernel picks."""
+    """Map each function on the wrong driver to the right one. None lets the kernel pick."""
     return {
         **{address: driver for address, driver in plan.pinned.items() if host.devices[address].driver != driver},
         **{address: None for address in plan.released if host.devices[address].driver == VFIO},
@@ -40,7 +40,7 @@ def refuse_busy(host: Host, plan: Plan) -> None:
 
 
 def doubts(host: Host, plan: Plan) -> list[str]:
-    """Why the moves cannot be proved safe on the running host."""
+    """Say why the moves cannot be proved safe on the running host."""
     return [f"{address} {doubt}" for address in moves(host, plan) if (doubt := _doubt(host, host.devices[address]))]
 
 
@@ -54,7 +54,7 @@ def apply(root: Path, host: Host, plan: Plan) -> None:
     for address in moving:
         if host.devices[address].driver:
             _write(root / DEVICES / address / "driver/unbind", address)
-    # This module refuses to load until it finds a free card.
+    # The NVIDIA module refuses to load until it finds a free card.
     if NVIDIA in moving.values():
         run(["modprobe", NVIDIA])
     for address, driver in moving.items():
@@ -80,7 +80,7 @@ def _doubt(host: Host, device: Device) -> str | None:
         return f"is given to container {', '.join(map(str, containers))}"
     if device.boot_vga and device.driver != VFIO:
         return "shows the console"
-    modules = [name for name in host.driver.holders if name != "nvidia_uvm"] if host.driver else []
+    modules = [name for name in host.driver.used_by_modules if name != "nvidia_uvm"] if host.driver else []
     if device.driver == NVIDIA and modules:
         return f"may be held by the kernel module {', '.join(modules)}"
     beside_a_gpu = not device.is_gpu and any(function.is_gpu for function in host.functions_of(device))

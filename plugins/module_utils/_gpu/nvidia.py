@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-3.0-or-later
-"""What the loaded NVIDIA driver says about itself and its GPUs."""
+"""Read what the loaded NVIDIA driver says about itself and its GPUs."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from .pci import parse_address
 from .sysfs import ROOT, names, read
 
 MAJOR = 195
-# The first driver branch of each major version of CUDA.
+# Each major version of CUDA needs at least this driver branch.
 LOWEST_DRIVER = {11: 450, 12: 525, 13: 580}
 _PROC = "proc/driver/nvidia"
 _VERSION = r"\d+\.\d+(?:\.\d+)?"
@@ -29,13 +29,11 @@ class Gpu:
 class Driver:
     version: str
     open_modules: bool
-    # Kernel modules that use the driver.
-    holders: tuple[str, ...]
+    used_by_modules: list[str]
     gpus: dict[str, Gpu]
 
 
 def read_driver(root: Path) -> Driver | None:
-    """The loaded driver, if there is one."""
     banner = read(root / _PROC / "version").partition("\n")[0]
     version = re.search(rf"\s({_VERSION})(?:\s|$)", banner)
     if not version:
@@ -44,7 +42,7 @@ def read_driver(root: Path) -> Driver | None:
     return Driver(
         version=version[1],
         open_modules="Open Kernel Module" in banner,
-        holders=tuple(names(root / "sys/module/nvidia/holders")),
+        used_by_modules=names(root / "sys/module/nvidia/holders"),
         gpus={parse_address(name): _parse_information(read(folder / name / "information")) for name in names(folder)},
     )
 
@@ -54,14 +52,14 @@ def known_gpu(driver: Driver | None, address: str) -> Gpu:
 
 
 def library_path(soname: str, root: Path = ROOT) -> Path | None:
-    """Where the loader finds one of the driver's libraries."""
+    """Return where the dynamic loader finds one of the driver's libraries."""
     cache = run(["/sbin/ldconfig", "-p", "-C", str(root / "etc/ld.so.cache")], check=False).stdout
     entry = re.search(rf"^\s*{re.escape(soname)} \(libc6,.*\) => (.+)$", cache, re.MULTILINE)
     return Path(entry[1]) if entry else None
 
 
 def driver_mismatch(root: Path = ROOT) -> str | None:
-    """What is wrong, if the libraries that programs load differ from the kernel module. Works in a container."""
+    """Say how the libraries that programs load differ from the kernel module. This works in a container too."""
     driver = read_driver(root)
     if not driver:
         return None

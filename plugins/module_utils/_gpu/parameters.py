@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-3.0-or-later
-"""Deciding the kernel parameters of the next boot. Pure."""
+"""Decide the kernel parameters of the next boot, without touching the host."""
 
 from __future__ import annotations
 
@@ -15,11 +15,11 @@ _INTEL_IOMMU = "intel_iommu=on"
 
 @dataclass(frozen=True)
 class Parameters:
-    # Those that this collection adds.
+    # This collection adds these.
     ours: list[str]
-    # The whole command line of the next boot.
+    # The next boot has this whole command line.
     upcoming: list[str]
-    # Taken out of the boot loader, but not yet out of the running kernel.
+    # These have left the boot loader, but not yet the running kernel.
     lingering: list[str]
     inactive: list[str]
 
@@ -32,7 +32,7 @@ class Parameters:
 
 
 def parse(given: object) -> list[str]:
-    """From a list, or from text as on a command line. A comma never separates: many values have one."""
+    """Accept a list, or text as on a command line. A comma never separates, since many values have one."""
     if isinstance(given, str) and re.search(r"^\s*\[|,\s|,[\w.-]+=", given):
         raise Refused(
             f"kernel_parameters: {given!r} is text, not a list. Separate parameters by spaces, "
@@ -74,7 +74,7 @@ def plan_removal(host: Host, recorded: list[str]) -> Parameters:
 
 
 def check_snp(host: Host, wanted: bool, upcoming: list[str]) -> list[str]:
-    """Refuse identity mapping on an SEV-SNP host; return what only a reboot will cure."""
+    """Refuse identity mapping on an SEV-SNP host, and return what only a reboot will cure."""
     vms = [str(vm.vmid) for vm in host.vms if vm.snp]
     if not (wanted or host.iommu.snp_active or vms):
         return []
@@ -104,5 +104,5 @@ def _require_iommu(host: Host, upcoming: list[str]) -> None:
 
 
 def _running(host: Host, parameters: list[str]) -> list[str]:
-    """An IOMMU that stays on is not worth a reboot."""
+    """Return those that are still active, except the IOMMU's switch, which is not worth a reboot."""
     return [each for each in dict.fromkeys(parameters) if each in host.boot.running and each != _INTEL_IOMMU]

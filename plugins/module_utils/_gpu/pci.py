@@ -1,10 +1,11 @@
 # SPDX-License-Identifier: GPL-3.0-or-later
-"""PCI addresses, and the devices that sysfs lists."""
+"""Parse PCI addresses, and read the devices that sysfs lists."""
 
 from __future__ import annotations
 
 import os
 import re
+import struct
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -21,11 +22,14 @@ _SPELLING = re.compile(
     r"(?P<bus>[0-9a-f]{1,2})[:_](?P<slot>[01]?[0-9a-f])(?:[._](?P<function>[0-7]))?"
 )
 _CANONICAL = re.compile(r"[0-9a-f]{4,}:[0-9a-f]{2}:[0-9a-f]{2}\.[0-7]")
+_FIRST_EXTENDED_CAPABILITY = 0x100
+_ACS = 0x000D
+_REDIRECT_REQUESTS_OR_COMPLETIONS = 0x000C
 
 
 @dataclass(frozen=True)
 class Device:
-    """One PCI function."""
+    """A device is one PCI function, so a card can have several."""
 
     address: str
     vendor: str
@@ -36,7 +40,7 @@ class Device:
     driver: str | None = None
     override: str | None = None
     boot_vga: bool = False
-    # The host's block devices and network interfaces behind this function.
+    # These block devices and network interfaces of the host depend on it.
     serves: tuple[str, ...] = ()
 
     @property
@@ -61,7 +65,7 @@ class Device:
 
 
 def parse_address(spelling: object) -> str:
-    """The kernel's spelling of an address from lspci, nvidia-smi, Proxmox, udev, lshw or libvirt."""
+    """Return the kernel's spelling of an address from lspci, nvidia-smi, Proxmox, udev, lshw or libvirt."""
     if isinstance(spelling, int | float) and not isinstance(spelling, bool):
         raise Refused(
             f"{spelling!r} is not a PCI address: put addresses in quotes, since YAML reads 41:00.0 as a number"
@@ -78,7 +82,7 @@ def card_of(address: str) -> str:
 
 
 def functions_on_path(link: Path) -> list[str]:
-    """The PCI functions from the root port down to the device that a sysfs link points to."""
+    """Return the functions from the root port down to the device that a sysfs link points to."""
     try:
         return _CANONICAL.findall(os.readlink(link))
     except OSError:
@@ -109,6 +113,30 @@ def read_link(root: Path, address: str) -> dict[str, str | int | None]:
         link[f"{key}speed"] = read(folder / f"{prefix}_link_speed") or None
         link[f"{key}width"] = int(width) if width.isdigit() else None
     return link
+
+
+def redirecting_bridges(root: Path, address: str) -> list[str] | None:
+    """Return the bridges whose ACS sends peer-to-peer traffic through the root complex. Only root can tell."""
+    bridges = functions_on_path(root / DEVICES / address)[:-1]
+    try:
+        return [bridge for bridge in bridges if _redirects(root / DEVICES / bridge / "config")]
+    except (OSError, struct.error):
+        return None
+
+
+def _redirects(config: Path) -> bool:
+    # Read only the headers, unbuffered: some hardware does not survive a read of its whole configuration space.
+    with config.open("rb", buffering=0) as file:
+        unvisited = set(range(_FIRST_EXTENDED_CAPABILITY, os.fstat(file.fileno()).st_size, 4))
+        offset = _FIRST_EXTENDED_CAPABILITY
+        while offset in unvisited:
+            unvisited.remove(offset)
+            kind, following = struct.unpack("<HH", os.pread(file.fileno(), 4, offset))
+            if kind == _ACS:
+                (control,) = struct.unpack("<H", os.pread(file.fileno(), 2, offset + 6))
+                return bool(control & _REDIRECT_REQUESTS_OR_COMPLETIONS)
+            offset = following >> 4
+    return False
 
 
 def _read_device(folder: Path, default_node: int | None, serves: tuple[str, ...]) -> Device:

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-3.0-or-later
-"""Deciding which driver each PCI function gets. Pure: a plan is made, or refused, before anything is touched."""
+"""Decide which driver each PCI function gets, or refuse, before anything is touched."""
 
 from __future__ import annotations
 
@@ -27,11 +27,11 @@ class Request:
 
 @dataclass(frozen=True)
 class Plan:
-    # The driver that each function is to have.
+    # This maps each function to its planned driver.
     devices: dict[str, str]
-    # The same without the vfio cards for as long as there are no IOMMU groups to check them against.
+    # This leaves out the vfio cards until there are IOMMU groups to check them against.
     pinned: dict[str, str]
-    # Functions that go back to whichever driver wants them.
+    # These functions go back to whichever driver wants them.
     released: list[str]
     parameters: Parameters
     reboot_reasons: list[str]
@@ -67,7 +67,7 @@ def plan_removal(host: Host, record: Record, withdrawn: Record) -> Plan:
 
 
 def _still_present(host: Host, record: Record) -> dict[str, str]:
-    """The recorded drivers, except where other hardware has taken the address."""
+    """Return the recorded drivers, except where other hardware has taken the address."""
     return {
         address: driver
         for address, driver in record.drivers.items()
@@ -109,7 +109,7 @@ def _vfio_functions(host: Host, gpu: Device, gpus: dict[str, str], request: Requ
 
 
 def _functions_to_release(host: Host, gpu: Device, gpus: dict[str, str], once_pinned: set[str]) -> list[str]:
-    """What must leave vfio-pci along with a GPU that is to be on nvidia."""
+    """Return what must leave vfio-pci along with a GPU that is to be on nvidia."""
     released = []
     for device in host.tied_to(gpu):
         for vm in host.vms:
@@ -122,8 +122,7 @@ def _functions_to_release(host: Host, gpu: Device, gpus: dict[str, str], once_pi
                 )
         if VFIO not in (device.driver, device.override) or device.address in gpus:
             continue
-        ours = device.card in map(card_of, gpus) or device.address in once_pinned
-        if not ours:
+        if device.card not in map(card_of, gpus) and device.address not in once_pinned:
             raise Refused(
                 f"this would split IOMMU group {device.group}: {gpu.address} is to be on nvidia, but "
                 f"{device.address} is on vfio-pci"

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-3.0-or-later
-"""What gpu_binding has set up on a host."""
+"""Record what gpu_binding has set up on a host."""
 
 from __future__ import annotations
 
@@ -9,18 +9,18 @@ from pathlib import Path
 from .. import _files, _records
 
 BOUND = "var/lib/gpufleet-node/binding.json"
-# What is gone from the boot files but still in force. The reboot that ends it also clears /run.
+# This holds what has left the boot files but is still in force. The reboot that ends it also clears /run.
 WITHDRAWN = "run/gpufleet-node/withdrawn.json"
 
 
 @dataclass(frozen=True)
 class Record:
-    # The driver and the PCI id of each pinned function.
+    # Both are keyed by the address of a pinned function.
     drivers: dict[str, str] = field(default_factory=dict)
     pci_ids: dict[str, str] = field(default_factory=dict)
-    # Kernel parameters that were not there before.
+    # These kernel parameters were not there before.
     parameters: list[str] = field(default_factory=list)
-    # Boot images that an interrupted run did not get to rebuild.
+    # An interrupted run did not get to rebuild these boot images.
     stale: list[str] = field(default_factory=list)
 
 

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-3.0-or-later
-"""The operator's choice of GPUs: a list of addresses, or a selector by NUMA node."""
+"""Resolve the operator's choice of GPUs, which is a list of addresses or a selector by NUMA node."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from .pci import NVIDIA_VENDOR, Device, card_of, parse_address
 
 
 def select(option: str, choice: object, devices: dict[str, Device]) -> list[Device]:
-    """The chosen GPUs in address order. Any function of a card stands for the card."""
+    """Return the chosen GPUs in address order. Any function of a card stands for the card."""
     gpus = [device for device in devices.values() if device.is_gpu]
     if choice is None:
         return []
@@ -19,8 +19,9 @@ def select(option: str, choice: object, devices: dict[str, Device]) -> list[Devi
         choice = _from_text(option, choice)
     if isinstance(choice, Mapping):
         return _by_numa_node(option, choice, gpus)
+    items = choice if isinstance(choice, list) else [choice]
     with about(option):
-        addresses = [parse_address(item) for item in (choice if isinstance(choice, list) else [choice])]
+        addresses = [parse_address(item) for item in items]
     for address in addresses:
         if address not in devices or card_of(address) not in {gpu.card for gpu in gpus}:
             raise Refused(f"{option}: there is no GPU at {address}. {_inventory(gpus)}")
@@ -28,7 +29,7 @@ def select(option: str, choice: object, devices: dict[str, Device]) -> list[Devi
 
 
 def _from_text(option: str, text: str) -> list[str] | dict[str, str]:
-    """A list or a selector as INI inventories, extra vars and surveys deliver it. YAML would misread the addresses."""
+    """Parse the text that INI inventories, extra vars and surveys deliver. YAML would misread the addresses."""
     bare = re.sub(r"""["']""", "", text).strip()
     if not re.match(r"\{|\w+\s*(=|:\s)", bare):
         return re.findall(r"[^\s,;]+", bare.removeprefix("[").removesuffix("]"))

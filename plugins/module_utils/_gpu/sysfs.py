@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-3.0-or-later
-"""Reading kernel and configuration files that may not exist on a given host."""
+"""Read kernel and configuration files that a host may lack."""
 
 from __future__ import annotations
 
@@ -9,12 +9,12 @@ from pathlib import Path
 from .._errors import Refused
 
 ROOT = Path("/")
-# Ten times the PCI catalogue, which is the largest file by far.
+# This is ten times the PCI catalogue, which is the largest file by far.
 _LIMIT_MIB = 16
 
 
 def read(path: Path) -> str:
-    """The file's text without surrounding space; empty if it is absent or the kernel has no answer."""
+    """Return the stripped text, which is empty if the file is absent or the kernel has no answer."""
     try:
         if path.stat().st_size > _LIMIT_MIB << 20:
             raise Refused(f"{path} is larger than the {_LIMIT_MIB} MiB that are read of a file")
@@ -24,7 +24,6 @@ def read(path: Path) -> str:
 
 
 def link_name(path: Path) -> str | None:
-    """The last part of a symbolic link's target."""
     try:
         return os.path.basename(os.readlink(path))
     except OSError:

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-3.0-or-later
-"""The users that servers run as."""
+"""Manage the users that servers run as."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ def find(name: str) -> pwd.struct_passwd | None:
 
 
 def gpu_groups() -> list[str]:
-    """The groups through which this host grants access to GPU devices."""
+    """Return the groups through which this host grants access to GPUs."""
     return [group.gr_name for group in grp.getgrall() if group.gr_name in ("video", "render")]
 
 
@@ -51,7 +51,7 @@ def own_folder(folder: Path, name: str) -> None:
 
 
 def acting_as(name: str, env: Mapping[str, str], groups: Sequence[str] = ()) -> dict[str, Any]:
-    """Options for `spawn` that give a process the identity and environment that systemd would."""
+    """Return options for `spawn` that give a process the identity and environment that systemd would."""
     account = pwd.getpwnam(name)
     return {
         "user": account.pw_uid,

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-3.0-or-later
-"""The text of a Proxmox guest's configuration file."""
+"""Parse and edit the text of a Proxmox guest's configuration file."""
 
 from __future__ import annotations
 
@@ -7,6 +7,7 @@ import hashlib
 import re
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import TypeVar
 
 _SECTION = re.compile(r"\[([a-z][a-z0-9_:-]+)\]\s*", re.IGNORECASE)
@@ -28,24 +29,33 @@ class Config:
     text: str = ""
 
     @property
+    def content(self) -> bytes:
+        return self.text.encode(errors="surrogateescape")
+
+    @property
     def digest(self) -> str:
-        return hashlib.sha1(encode(self.text), usedforsecurity=False).hexdigest()
+        return hashlib.sha1(self.content, usedforsecurity=False).hexdigest()
 
     @property
     def upcoming(self) -> dict[str, str]:
-        """The settings as they will be after the next start."""
+        """Return the settings as they will be after the next start."""
         return {key: value for key, value in {**self.current, **self.pending}.items() if value is not None}
 
     def device_paths(self) -> list[str]:
         return self._unnamed_parts("dev", "path")
 
     def bind_sources(self) -> list[str]:
-        """The node's folders that are mounted, as opposed to volumes of a storage."""
+        """Return the mounted folders of the node, as opposed to volumes of a storage."""
         return [source for source in self._unnamed_parts("mp", "volume") if source.startswith("/")]
 
     def _unnamed_parts(self, prefix: str, name: str) -> list[str]:
         values = [value for key, value in self.upcoming.items() if re.fullmatch(rf"{prefix}\d+", key)]
         return [parse_properties(value, name).get(name, "") for value in values]
+
+
+def load(path: Path) -> Config:
+    """Read a file so that `content` gives back the same bytes, even those that are not UTF-8."""
+    return parse(path.read_bytes().decode(errors="surrogateescape"))
 
 
 def parse(text: str) -> Config:
@@ -74,7 +84,7 @@ def replace_raw(text: str, removed: list[RawKey], added: list[RawKey]) -> str:
     while end and not lines[end - 1].strip():
         end -= 1
     kept = [line for line in lines[:end] if not ((raw := _RAW.fullmatch(line)) and raw.groups() in removed)]
-    return "\n".join([*kept, *(f"{key}: {value}" for key, value in added), *lines[end:], ""])
+    return "\n".join([*kept, *_lines(added), *lines[end:], ""])
 
 
 def reverted(text: str, before: Config, keys: Collection[str], removed: list[RawKey], added: list[RawKey]) -> str:
@@ -85,22 +95,24 @@ def reverted(text: str, before: Config, keys: Collection[str], removed: list[Raw
     raw += [line for line in now.raw if line not in before.raw and line not in added]
     snapshots = _snapshots(text)
     same_settings = (current, pending, raw) == (before.current, before.pending, before.raw)
-    if (
-        before.text
-        and same_settings
-        and (_description(text), snapshots) == (_description(before.text), _snapshots(before.text))
-    ):
+    same_rest = _description(text) == _description(before.text) and snapshots == _snapshots(before.text)
+    if before.text and same_settings and same_rest:
         return before.text
     deleted = ",".join(key for key, value in pending.items() if value is None)
     waiting = [(key, value) for key, value in {**pending, "delete": deleted}.items() if value]
-    main = "\n".join([*_description(text), *(f"{key}: {value}" for key, value in [*current.items(), *raw])])
-    pending_section = "\n".join(["[pve:pending]", *(f"{key}: {value}" for key, value in waiting)])
-    return "\n\n".join([main, *([pending_section] if waiting else []), *snapshots]) + "\n"
+    sections = [[*_description(text), *_lines([*current.items(), *raw])]]
+    if waiting:
+        sections.append(["[pve:pending]", *_lines(waiting)])
+    return "\n\n".join([*map("\n".join, sections), *snapshots]) + "\n"
 
 
 def _reverted(now: Mapping[str, _Value], before: Mapping[str, _Value], keys: Collection[str]) -> dict[str, _Value]:
     others = {key: value for key, value in now.items() if key not in keys}
     return others | {key: before[key] for key in keys if key in before}
+
+
+def _lines(entries: list[RawKey]) -> list[str]:
+    return [f"{key}: {value}" for key, value in entries]
 
 
 def _sections(text: str) -> list[str]:
@@ -116,7 +128,7 @@ def _description(text: str) -> list[str]:
 
 
 def parse_properties(value: str, default_key: str = "") -> dict[str, str]:
-    """A property string such as `/dev/x,mode=0666`, whose unnamed part belongs to `default_key`."""
+    """Parse text such as `/dev/x,mode=0666`, whose unnamed part belongs to `default_key`."""
     pairs = (part.split("=", 1) if "=" in part else (default_key, part) for part in value.split(",") if part.strip())
     return {key.strip(): text.strip() for key, text in pairs}
 
@@ -130,10 +142,5 @@ def is_true(value: str | None) -> bool:
     return (value or "").lower() in ("1", "on", "yes", "true")
 
 
-def decode(content: bytes) -> str:
-    """Proxmox stores bytes; whatever is not UTF-8 must come back from `encode` unchanged."""
-    return content.decode("utf-8", "surrogateescape")
-
-
-def encode(text: str) -> bytes:
-    return text.encode("utf-8", "surrogateescape")
+def format_switch(on: bool) -> str:
+    return "1" if on else "0"

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-3.0-or-later
-"""How much memory there is, and how much can be used without taking it from a running process."""
+"""Measure how much memory there is, and how much of it no running process needs."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 GIB = 1 << 30
-# Limit, usage, and the memory.stat fields of reclaimable cache: cgroup 2, then cgroup 1.
+# These name the limits, the usage and memory.stat's reclaimable cache, in cgroup 2 and in cgroup 1.
 _UNIFIED = ("memory.max", "memory.high"), "memory.current", ("active_file", "inactive_file")
 _LEGACY = ("memory.limit_in_bytes",), "memory.usage_in_bytes", ("total_active_file", "total_inactive_file")
 
@@ -17,12 +17,12 @@ def limit(root: Path = Path("/")) -> int:
 
 
 def available(root: Path = Path("/")) -> int:
-    """Counts page cache as free."""
+    """Return the free bytes, counting the page cache as free."""
     return max(0, min(ceiling - used for ceiling, used in _bounds(root)))
 
 
 def _bounds(root: Path) -> Iterator[tuple[int, int]]:
-    """The size and use of the host's memory, and of each cgroup around this process that has a limit."""
+    """Yield the size and use of the host's memory, and of each limited cgroup around this process."""
     host = _table(root / "proc/meminfo")
     yield host["MemTotal:"] * 1024, (host["MemTotal:"] - host["MemAvailable:"]) * 1024
     for line in (root / "proc/self/cgroup").read_text(encoding="utf-8").splitlines():

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-3.0-or-later
-"""The GPUs that this host's driver offers, and their memory."""
+"""Ask nvidia-smi about this host's GPUs and their memory."""
 
 from __future__ import annotations
 
@@ -26,18 +26,13 @@ class Gpu:
 
 
 def gpus() -> list[Gpu]:
-    """Asked once, since nvidia-smi can take a second. For memory as it is now, see `free_memory`."""
+    """Return the first answer, since nvidia-smi can take a second. `free_memory` asks anew."""
     return _first_answer()[0]
 
 
 def trouble() -> str:
-    """What nvidia-smi said instead of listing GPUs. A host without the program has no GPU, and no trouble."""
+    """Return what nvidia-smi said instead of listing GPUs. A host without the program has no trouble."""
     return _first_answer()[1]
-
-
-@cache
-def _first_answer() -> tuple[list[Gpu], str]:
-    return _query()
 
 
 def _query() -> tuple[list[Gpu], str]:
@@ -50,13 +45,18 @@ def _query() -> tuple[list[Gpu], str]:
     return found, "" if found else said
 
 
+_first_answer = cache(_query)
+
+
 def _ask(fields: str) -> CompletedProcess[str]:
     return run(["nvidia-smi", f"--query-gpu={fields}", "--format=csv,noheader,nounits"], check=False, timeout=60)
 
 
 def exclusive(indices: Collection[str]) -> list[str]:
-    """Those whose compute mode admits one process at a time."""
-    rows = [line.partition(", ") for line in _ask("index,compute_mode").stdout.splitlines()] if indices else []
+    """Return the GPUs whose compute mode admits one process at a time."""
+    if not indices:
+        return []
+    rows = [line.partition(", ") for line in _ask("index,compute_mode").stdout.splitlines()]
     return [index for index, _comma, mode in rows if index in indices and mode.startswith("Exclusive")]
 
 

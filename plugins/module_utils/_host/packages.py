@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-3.0-or-later
-"""Debian packages."""
+"""Install Debian packages."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ _APT = ["apt-get", "--quiet", "--yes", "--option=DPkg::Lock::Timeout=300"]
 
 
 def ensure(names: Sequence[str], report: Report) -> None:
-    """Install those that are missing, and upgrade none of the others."""
+    """Install the missing packages, and upgrade none of the others."""
     if not names:
         return
     listing = run(["dpkg-query", "--show", "--showformat=${Package} ${db:Status-Status}\n", "--", *names], check=False)

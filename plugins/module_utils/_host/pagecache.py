@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-3.0-or-later
-"""Reading files into the page cache.
+"""Read files into the page cache.
 
 Each window of a file is read, and then mapped as SGLang will map it. Unlike a hint, a read makes the kernel use large
 folios, which are ten times quicker to map. On ZFS it fills only the ARC, and the mapping does the rest.
@@ -26,15 +26,15 @@ _STRETCH = 128 * _WINDOW
 _LIBC = ctypes.CDLL(None)
 
 
-@dataclass(frozen=True)
+@dataclass
 class Warmth:
     total: int
-    warm: int
-    read: int
+    warm: int = 0
+    read: int = 0
 
 
 def cost(path: Path) -> int:
-    """Memory that the file takes when warm. ZFS keeps a second copy of mapped pages in its ARC."""
+    """Return the memory that the file takes when warm. ZFS keeps a second copy of mapped pages in its ARC."""
     return path.stat().st_size * (2 if _file_system(path.parent) == "zfs" else 1)
 
 
@@ -43,11 +43,11 @@ def warm(files: Sequence[Path], budget: int, on_progress: Callable[[Warmth], Non
     total = sum(path.stat().st_size for path in files)
     stretches = list(_stretches(files, budget))
     stop = threading.Event()
-    # One counter pair per stretch, so that threads share nothing.
-    tallies = [[0, 0] for _stretch in stretches]
+    # Each stretch has its own tally, so that threads share nothing.
+    tallies = [Warmth(end - start) for _path, start, end in stretches]
 
     def so_far() -> Warmth:
-        return Warmth(total, sum(tally[0] for tally in tallies), sum(tally[1] for tally in tallies))
+        return Warmth(total, sum(tally.warm for tally in tallies), sum(tally.read for tally in tallies))
 
     with ThreadPoolExecutor(_THREADS) as pool:
         jobs = [
@@ -72,9 +72,9 @@ def _stretches(files: Sequence[Path], budget: int) -> Iterator[tuple[Path, int, 
             yield from ((path, start, min(start + _STRETCH, length)) for start in range(0, length, _STRETCH))
 
 
-def _fault_in(path: Path, start: int, end: int, tally: list[int], stop: threading.Event) -> None:
+def _fault_in(path: Path, start: int, end: int, tally: Warmth, stop: threading.Event) -> None:
     with path.open("rb") as file:
-        # Asked once: skipping the windows that were read ahead would break the read-ahead, and its large folios.
+        # Ask only once: skipping the windows that were read ahead would break the read-ahead and its large folios.
         missing = _missing_bytes(path, file.fileno(), start, end - start)
         for offset in range(start, end, _WINDOW):
             if stop.is_set():
@@ -84,8 +84,8 @@ def _fault_in(path: Path, start: int, end: int, tally: list[int], stop: threadin
                 os.pread(file.fileno(), length, offset)
                 flags = mmap.MAP_SHARED | mmap.MAP_POPULATE
                 mmap.mmap(file.fileno(), length, flags, mmap.PROT_READ, offset=offset).close()
-            tally[0] += length
-            tally[1] = min(tally[0], missing)
+            tally.warm += length
+            tally.read = min(tally.warm, missing)
 
 
 def _missing_bytes(path: Path, descriptor: int, offset: int, length: int) -> int:

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-3.0-or-later
-"""Processes, as /proc shows them. One that has just exited reads as empty."""
+"""Read processes from /proc, where one that has just exited reads as empty."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ _NOTABLE_BYTES = 16 << 20
 
 
 class Process:
-    """A handle that cannot come to mean another process."""
+    """Unlike a PID, this handle cannot come to mean another process."""
 
     _descriptor: int | None = None
 
@@ -38,7 +38,7 @@ class Process:
                 signal.pidfd_send_signal(self._descriptor, signal.SIGINT)
 
     def alive(self) -> bool:
-        """True until its last thread has let go of its memory and devices, which is after it leaves its cgroup."""
+        """Return True until its last thread has let go of memory and devices, which is after it leaves its cgroup."""
         if self._descriptor is None:
             return False
         exit_watch = select.poll()
@@ -48,7 +48,7 @@ class Process:
 
 @dataclass(frozen=True)
 class Work:
-    """What a starting server has done so far. CPU time counts only in compilers: a hung collective spins."""
+    """This measures a starting server's progress. CPU time counts only in compilers: a hung collective spins."""
 
     read: int = 0
     resident: int = 0
@@ -88,23 +88,23 @@ def variables(assignments: Iterable[str]) -> dict[str, str]:
 
 
 def status(pid: int, field: str) -> str:
-    """A line of /proc/PID/status."""
     lines = (line.partition(":\t") for line in _proc(pid, "status").splitlines())
     return next((value for name, _colon, value in lines if name == field), "")
 
 
 def limit(pid: int, name: str) -> list[str]:
-    """The soft and the hard limit, in systemd's words."""
+    """Return the soft and the hard limit, in systemd's words."""
     return _proc(pid, "limits").partition(f"Max {name}")[2].replace("unlimited", "infinity").split()[:2]
 
 
 def memory_policy(pid: int) -> str:
-    """As the kernel words it: default, interleave:0-1, bind:0 and so on."""
-    return [*_proc(pid, "numa_maps").partition("\n")[0].split(), "", "default"][1] or "default"
+    """Return the policy in the kernel's words, such as default, interleave:0-1 or bind:0."""
+    words = _proc(pid, "numa_maps").partition("\n")[0].split()
+    return words[1] if len(words) > 1 else "default"
 
 
 def service_of(pid: int) -> str | None:
-    """The system service that a process belongs to."""
+    """Return the system service that a process belongs to."""
     found = re.search(r":/(?:(?!user)[^/\n]+\.slice/)+([^/\n]+\.service)", _proc(pid, "cgroup"))
     return found[1] if found else None
 
@@ -119,7 +119,7 @@ def open_files(pid: int) -> set[str]:
 
 
 def describe(pid: int) -> str:
-    """Without its command line, which may hold someone else's secret."""
+    """Name a process without its command line, which may hold someone else's secret."""
     return f"{status(pid, 'Name')} (PID {pid}, {service_of(pid) or 'in no service'})"
 
 

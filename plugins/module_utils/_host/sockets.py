@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-3.0-or-later
-"""Who holds a TCP port."""
+"""Find free TCP ports, and the holders of the others."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ from .._errors import Failure, Refused
 from . import processes
 
 _LISTEN = "0A"
-# Below the ports of SGLang and its gateway.
+# These lie below the ports of SGLang and its gateway.
 _SPARE_PORTS = range(21000, 26000)
 
 
@@ -49,7 +49,7 @@ def held_by(pids: Iterable[int], sockets: Iterable[Socket]) -> list[Socket]:
 
 
 def overlap(first: str, second: str) -> bool:
-    """Whether two listeners on one port would collide."""
+    """Tell whether two listeners on one port would collide."""
     return first == second or any(ipaddress.ip_address(address).is_unspecified for address in (first, second))
 
 
@@ -65,7 +65,7 @@ def require_free(address: str, port: int, leaving: Collection[int]) -> None:
 
 
 def spare_port(address: str) -> int:
-    """A free port that the kernel will not hand out by itself, so that it is still free when it is needed."""
+    """Return a free port that the kernel will not hand out by itself, so that it stays free until it is needed."""
     first, last = map(int, Path("/proc/sys/net/ipv4/ip_local_port_range").read_text(encoding="ascii").split())
     ports = [port for port in _SPARE_PORTS if not first <= port <= last] or list(_SPARE_PORTS)
     random.shuffle(ports)

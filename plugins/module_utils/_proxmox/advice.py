@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-3.0-or-later
-"""What an operator should know about a container, although none of it stands in the way of a change."""
+"""Tell the operator what is worth knowing about a container but does not block a change."""
 
 from __future__ import annotations
 
@@ -7,9 +7,9 @@ import re
 import stat
 from pathlib import Path
 
+from .._gpu.nvidia import MAJOR
 from .._gpu.sysfs import read
 from .._host.guest_config import Config, is_true
-from . import older_guides
 from .changes import CPUS, Changes, Mount, Wanted
 
 _FIRST_MAPPED_ID = 100000
@@ -18,7 +18,8 @@ _FIRST_MAPPED_ID = 100000
 def on_settings(config: Config, changes: Changes) -> list[str]:
     notes = [
         f"`{key}: {value}` can give the container other GPUs than the chosen ones; remove it"
-        for key, value in older_guides.too_generous(config)
+        for key, value in config.raw
+        if key.endswith(".devices.allow") and re.match(rf"a\b|c ({MAJOR}|\*):", value)
     ]
     if "cores" in config.upcoming and CPUS in dict([*config.raw, *changes.raw_added]):
         notes.append("the container gets all CPUs of its GPUs' NUMA node, which overrides its `cores`")
@@ -26,7 +27,7 @@ def on_settings(config: Config, changes: Changes) -> list[str]:
 
 
 def on_being_tied_down(config: Config, *, under_ha: bool) -> list[str]:
-    """For a container that existed before, and may have relied on being free to move."""
+    """Warn about an existing container, which may have relied on being free to move."""
     notes = []
     if not config.bind_sources():
         notes.append("with the node's driver folder mounted, Proxmox can no longer snapshot or migrate it")

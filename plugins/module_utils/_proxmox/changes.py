@@ -1,23 +1,24 @@
 # SPDX-License-Identifier: GPL-3.0-or-later
-"""Deciding which keys of a container must change. Pure."""
+"""Decide which keys of a container must change, without touching it."""
 
 from __future__ import annotations
 
 import posixpath
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from .._errors import Refused
-from .._host.guest_config import Config, RawKey, format_properties, is_true, parse_properties
-from . import older_guides
+from .._host.guest_config import Config, RawKey, format_properties, format_switch, is_true, parse_properties
 
 GUARD = "/usr/local/sbin/gpufleet-container-gpus"
 SHARED_NODES = ("/dev/nvidiactl", "/dev/nvidia-uvm", "/dev/nvidia-uvm-tools")
 CPUS = "lxc.cgroup2.cpuset.cpus"
-# The keys of ours that act on a running container at once, each with what holds in its absence.
+# These keys of ours act on a running container at once. Each value holds in the key's absence.
 APPLIED_LIVE = {"memory": "512", "net0": ""}
 
 _GPU_NODE = re.compile(r"/dev/nvidia\d+")
+# Every GPU counts, not only the chosen ones, because a card's number can change at a boot.
+_OUR_NODES = r"dev/nvidia(\d+|ctl|-uvm|-uvm-tools)"
 _SLOTS = 256
 _HOOK = "lxc.hook.pre-start"
 _MEMS = "lxc.cgroup2.cpuset.mems"
@@ -34,19 +35,19 @@ class Mount:
 class Pinning:
     cpus: str
     memory_nodes: str
-    # Whether that is the whole machine, so that only an earlier, narrower pin needs changing.
-    everything: bool = False
+    # If that is the whole machine, only an earlier, narrower pin needs changing.
+    everything: bool
 
 
 @dataclass(frozen=True)
 class Wanted:
-    # The device minor of each GPU, by address.
+    # This maps each GPU's address to its device minor.
     minors: dict[str, int]
-    mounts: list[Mount] = field(default_factory=list)
-    pinning: Pinning | None = None
-    memory: int | None = None
-    network: dict[str, str] = field(default_factory=dict)
-    onboot: bool | None = None
+    mounts: list[Mount]
+    pinning: Pinning | None
+    memory: int | None
+    network: dict[str, str]
+    onboot: bool | None
 
     @property
     def nodes(self) -> list[str]:
@@ -55,7 +56,7 @@ class Wanted:
 
 @dataclass(frozen=True)
 class Changes:
-    # Every key that this collection answers for, as it should be; None for one that should be gone.
+    # This holds the wanted value of each key that we answer for. None means that the key must go.
     managed: dict[str, str | None]
     updates: dict[str, str]
     deletions: list[str]
@@ -75,7 +76,7 @@ def plan_changes(config: Config, wanted: Wanted) -> Changes:
         managed=managed,
         updates={key: value for key, value in managed.items() if value is not None and value != upcoming.get(key)},
         deletions=[key for key, value in managed.items() if value is None and key in upcoming],
-        raw_removed=[entry for entry in replaced if entry not in raw] + older_guides.superseded(config),
+        raw_removed=[entry for entry in replaced if entry not in raw] + _superseded(config),
         raw_added=[entry for entry in raw if entry not in config.raw],
     )
     _refuse_impossible(config, changes)
@@ -83,7 +84,7 @@ def plan_changes(config: Config, wanted: Wanted) -> Changes:
 
 
 def restart_reasons(config: Config, changes: Changes) -> list[str]:
-    """The keys that a running container takes up only at a restart."""
+    """Return the keys that a running container takes up only at a restart."""
     waiting = [key for key in changes.managed if key in config.pending]
     # Proxmox VE 9 can add a device at once, but a program that is running would not look for it.
     cold = [
@@ -95,7 +96,7 @@ def restart_reasons(config: Config, changes: Changes) -> list[str]:
 
 
 def disruptions(config: Config, changes: Changes) -> list[str]:
-    """What Proxmox applies to a running container at once, although it can hurt what runs there."""
+    """Return what Proxmox applies to a running container at once, although it can hurt what runs there."""
     found = []
     limit = int(config.current.get("memory", APPLIED_LIVE["memory"]))
     if int(changes.updates.get("memory", limit)) < limit:
@@ -137,7 +138,7 @@ def _mounts(config: Config, mounts: list[Mount]) -> dict[str, str | None]:
         if value and (not source.startswith("/") or source.startswith("/dev/")):
             raise Refused(f"{mount.path} in the container is the volume {source} ({key}), which is never replaced")
         if not value or _normal(source) != _normal(mount.source) or is_true(properties.get("ro")) != mount.read_only:
-            properties.update(volume=_normal(mount.source), mp=_normal(mount.path), ro=str(int(mount.read_only)))
+            properties.update(volume=_normal(mount.source), mp=_normal(mount.path), ro=format_switch(mount.read_only))
             # Proxmox cannot replicate a folder, and would refuse either this mount or a replication job.
             properties["replicate"] = "0"
             value = format_properties(properties, "volume")
@@ -151,9 +152,9 @@ def _plain(config: Config, wanted: Wanted) -> dict[str, str | None]:
     if wanted.memory is not None:
         managed["memory"] = str(wanted.memory)
     if wanted.onboot is not None and wanted.onboot != is_true(upcoming.get("onboot")):
-        managed["onboot"] = str(int(wanted.onboot))
+        managed["onboot"] = format_switch(wanted.onboot)
     if wanted.network:
-        # Merged, because Proxmox makes up a new MAC address for an interface that is sent without one.
+        # Merge, because Proxmox makes up a new MAC address for an interface that is sent without one.
         managed["net0"] = _merged(upcoming.get("net0", "name=eth0"), wanted.network)
     # systemd needs nesting; in a privileged container it would expose the host, so that stays the operator's choice.
     if is_true(upcoming.get("unprivileged")):
@@ -176,11 +177,11 @@ def _refuse_impossible(config: Config, changes: Changes) -> None:
         raise Refused(f"it is locked ({config.current['lock']}); try again when that has finished")
     if is_true(config.current.get("protection")) and any(key.startswith("mp") for key in changes.updates):
         raise Refused("its mounts must change, which `protection: 1` forbids")
-    older_guides.refuse_inconvertible(config)
+    _refuse_inconvertible(config)
 
 
 def _numbered(config: Config, prefix: str) -> dict[str, str]:
-    """The keys `prefixN` by number, with those whose deletion is only pending."""
+    """Return the keys `prefixN` in order, including those whose deletion is only pending."""
     settings = {**config.current, **config.upcoming}
     return {key: settings[key] for number in range(_SLOTS) if (key := f"{prefix}{number}") in settings}
 
@@ -202,3 +203,33 @@ def _merged(value: str, wanted: dict[str, str]) -> str:
 
 def _normal(path: str) -> str:
     return posixpath.normpath(f"/{path.lstrip('/')}")
+
+
+def _superseded(config: Config) -> list[RawKey]:
+    """Find older guides' lines for our nodes. Proxmox makes `devN` nodes last, and fails the start if one exists."""
+    return [line for line in config.raw if _is_nvidia_hook(line) or re.search(f"/{_OUR_NODES}$", _mount_target(line))]
+
+
+def _refuse_inconvertible(config: Config) -> None:
+    """Refuse lines that may do more than make our nodes, since removing those is the operator's decision."""
+    for line in config.raw:
+        key, value = line
+        if _is_nvidia_hook(line) and not is_true(config.current.get("unprivileged")):
+            raise Refused(
+                "LXC's nvidia mount hook fails in a privileged container; remove that line, which is not needed"
+            )
+        is_early_hook = key in ("lxc.hook.autodev", "lxc.hook.mount")
+        makes_nodes = is_early_hook and re.search(rf"\b(mknod|touch|mount)\b.*{_OUR_NODES}", value)
+        if makes_nodes or _mount_target(line) == "/dev":
+            raise Refused(
+                f"`{key}: {value}` makes NVIDIA's device nodes, and Proxmox fails where they exist; remove it"
+            )
+
+
+def _is_nvidia_hook(line: RawKey) -> bool:
+    return line[0] == "lxc.hook.mount" and line[1].endswith("/hooks/nvidia")
+
+
+def _mount_target(line: RawKey) -> str:
+    key, fields = line[0], line[1].split()
+    return _normal(fields[1]) if key == "lxc.mount.entry" and len(fields) > 1 else ""

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-3.0-or-later
-"""The work of the pve_container module."""
+"""Carry out pve_container: create the container if it is missing, then update it."""
 
 from __future__ import annotations
 
@@ -11,10 +11,9 @@ from .._gpu.pci import read_devices
 from .._gpu.selection import select
 from .._gpu.sysfs import ROOT
 from .._host.guest_config import Config
-from . import advice, creation, resources, templates
+from . import advice, creation, resources
 from .node import Container
 from .request import Request, validate
-from .resources import NodeNotReady
 from .update import Update
 
 
@@ -42,7 +41,7 @@ def converge(request: Request, *, check_mode: bool, root: Path = ROOT) -> dict[s
     }
     try:
         wanted = resources.resolve(root, request, gpus)
-    except NodeNotReady as error:
+    except resources.NodeNotReady as error:
         if not check_mode:
             raise Refused(f"{error}. Run the role gpu_host on the node first, and reboot if it says so") from None
         return {**result, "warnings": [f"container {request.vmid} not checked: {error} until gpu_host has run"]}
@@ -52,9 +51,11 @@ def converge(request: Request, *, check_mode: bool, root: Path = ROOT) -> dict[s
         result |= Update(container, request, wanted, config, pid).run(check_mode)
         result["warnings"] += advice.on_being_tied_down(config, under_ha=under_ha)
     else:
-        template = templates.present(root, request.template)
+        template = creation.find_template(root, request.template)
         if not check_mode:
-            creation.create(container, template or templates.download(root, request.template), settings, request)
+            creation.create(
+                container, template or creation.download_template(root, request.template), settings, request
+            )
         config = container.read_config() or Config(current=settings)
         result |= Update(container, request, wanted, config, None).run(check_mode)
         origin = f"create from {template}" if template else f"download {request.template or 'a Debian template'}"

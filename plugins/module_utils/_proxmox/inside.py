@@ -1,9 +1,7 @@
 # SPDX-License-Identifier: GPL-3.0-or-later
-"""Work inside a container, through `pct exec`: until it is done there may be neither ssh nor Python."""
+"""Work inside a container through `pct exec`, since it may have neither ssh nor Python yet."""
 
 from __future__ import annotations
-
-from dataclasses import dataclass
 
 from .node import Container
 from .request import DRIVER_MOUNT
@@ -84,25 +82,24 @@ systemctl list-units --plain --no-legend --type=service --state=active,activatin
 """
 
 
-@dataclass(frozen=True)
 class Inside:
-    steps: list[str]
-    own_libraries: list[str]
-    host_keys: list[str]
-    addresses: list[str]
-    services: list[str]
+    """This holds what the script has reported. For a container that is not running, every list is empty."""
+
+    def __init__(self, output: str = "") -> None:
+        def lines(kind: str) -> list[str]:
+            return [line.partition(" ")[2] for line in output.splitlines() if line.startswith(f"{kind} ")]
+
+        self.steps = lines("step")
+        self.own_libraries = lines("library")
+        self.host_keys = lines("host-key")
+        self.addresses = lines("address")
+        self.services = [line.split()[0] for line in lines("service")]
 
 
 def prepare(container: Container, ssh_keys: list[str], *, apply: bool) -> Inside:
     """Give the container Python, ssh and the node's driver libraries, or only say what that would take."""
     keys = "".join(f"{key.strip()}\n" for key in ssh_keys)
-    output = container.shell(_PRELUDE + _PREPARE, "apply" if apply else "check", DRIVER_MOUNT.path, stdin=keys)
-
-    def lines(kind: str) -> list[str]:
-        return [line.partition(" ")[2] for line in output.splitlines() if line.startswith(f"{kind} ")]
-
-    services = [line.split()[0] for line in lines("service")]
-    return Inside(lines("step"), lines("library"), lines("host-key"), lines("address"), services)
+    return Inside(container.shell(_PRELUDE + _PREPARE, "apply" if apply else "check", DRIVER_MOUNT.path, stdin=keys))
 
 
 def start_services(container: Container, services: list[str]) -> None:

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-3.0-or-later
-"""The local Proxmox node: read through its files and pvesh, changed through pct."""
+"""Read the local Proxmox node through its files and pvesh, and change it through pct."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ def pvesh(path: str, *options: str) -> Any:
 
 
 def storages(content: str) -> dict[str, dict[str, Any]]:
-    """The active storages that take this kind of content, by name."""
+    """Return the active storages that take this kind of content, by name."""
     return {entry["storage"]: entry for entry in pvesh("storage", "--content", content) if entry.get("active")}
 
 
@@ -46,18 +46,18 @@ class Container:
         self._path = root / f"etc/pve/lxc/{vmid}.conf"
 
     def read_config(self) -> Config | None:
-        """One read of the file gives current, pending and raw keys that all belong to one digest."""
+        """Read the file once, so that the current, pending and raw keys all belong to one digest."""
         if self._path.exists():
-            return config.parse(config.decode(self._path.read_bytes()))
+            return config.load(self._path)
         if not self._path.parent.is_dir():
             raise Refused("there is no /etc/pve/lxc here: run this as root on a Proxmox VE node")
-        for other in self.root.glob(f"etc/pve/nodes/*/*/{self.vmid}.conf"):
+        if other := next(self.root.glob(f"etc/pve/nodes/*/*/{self.vmid}.conf"), None):
             kind = "container" if other.parent.name == "lxc" else "VM"
             raise Refused(f"id {self.vmid} belongs to a {kind} on node {other.parent.parent.name}")
         return None
 
     def status(self) -> tuple[int | None, bool]:
-        """Its init process while it runs, and whether it is under HA."""
+        """Return the PID of its init process while it runs, and whether it is under HA."""
         found = pvesh(f"lxc/{self.vmid}/status/current")
         return int(found["pid"]) if found.get("pid") else None, bool(found.get("ha", {}).get("managed"))
 
@@ -77,7 +77,7 @@ class Container:
         lock_path.parent.mkdir(parents=True, exist_ok=True)
         with lock_path.open("ab") as lock:
             wait_until(lambda: _try_lock(lock.fileno()), _LOCK_WAIT, f"could not lock container {self.vmid}")
-            before = config.parse(config.decode(self._path.read_bytes()))
+            before = config.load(self._path)
             # This also catches a `lock:` key that has appeared since the plan was made.
             if digest not in (None, before.digest):
                 raise Failure(f"someone else changed container {self.vmid} meanwhile; run this again")
@@ -87,7 +87,7 @@ class Container:
             # /etc/pve allows no chmod or chown, so the collection's usual way to write does not work there.
             draft = self._path.with_name(f"{self._path.name}.tmp.gpufleet")
             try:
-                draft.write_bytes(config.encode(after.text))
+                draft.write_bytes(after.content)
                 draft.replace(self._path)
             except OSError as error:
                 raise Failure(f"cannot write {self._path}: {error.strerror}. Has the cluster quorum?") from error

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-3.0-or-later
-"""The options of pve_container, and the mistakes in them that pct would find too late or not at all."""
+"""Check the options of pve_container for mistakes that pct would find too late or not at all."""
 
 from __future__ import annotations
 
@@ -11,12 +11,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from .._errors import Refused
-from .._host.guest_config import is_true, parse_properties
+from .._host.guest_config import format_switch, is_true, parse_properties
 from .changes import Mount
 
 DRIVER_MOUNT = Mount("/var/lib/gpufleet-node/driver", "/opt/nvidia-driver")
 
-# For each address of an interface: its parser, the words that may stand for it, and what to write.
+# Each address of an interface has a parser, words that may stand for it, and a hint.
 _ADDRESSES: dict[str, tuple[Callable[[str], object], tuple[str, ...], str]] = {
     "ip": (ipaddress.IPv4Interface, ("dhcp", "manual"), "like 192.0.2.20/24, or dhcp; IPv6 goes in ip6"),
     "ip6": (ipaddress.IPv6Interface, ("auto", "dhcp", "manual"), "like 2001:db8::20/64, or auto or dhcp"),
@@ -75,7 +75,7 @@ def is_public_key(line: str) -> bool:
 
 
 def parse_network(text: str | None) -> dict[str, str]:
-    """The properties of net0 as Proxmox stores them."""
+    """Return the properties of net0 as Proxmox stores them."""
     parts = [part.strip() for part in (text or "").split(",") if part.strip()]
     network = parse_properties(",".join(parts))
     if len(network) != len(parts) or not all(re.fullmatch(r"[\w-]+=\S+", part) for part in parts):
@@ -88,7 +88,7 @@ def parse_network(text: str | None) -> dict[str, str]:
         if key in _ADDRESSES and not _is_address(key, value):
             raise Refused(f"network: {key}={value} must be {_ADDRESSES[key][2]}")
         if key in _SWITCHES and (is_true(value) or value.lower() in ("off", "no", "false")):
-            network[key] = str(int(is_true(value)))
+            network[key] = format_switch(is_true(value))
     return network
 
 
@@ -102,9 +102,8 @@ def _is_address(key: str, value: str) -> bool:
 
 
 def _validate_mounts(root: Path, request: Request) -> None:
-    mounts = request.mounts
-    paths = [posixpath.normpath(mount.path) for mount in [DRIVER_MOUNT, *mounts]]
-    for mount in mounts:
+    paths = [posixpath.normpath(mount.path) for mount in [DRIVER_MOUNT, *request.mounts]]
+    for mount in request.mounts:
         if not all(re.fullmatch(r"/[^,=\n]*[^,=\s]", path) for path in (mount.source, mount.path)):
             raise Refused(f"the mount of {mount.source!r} at {mount.path!r} needs absolute paths without `,` or `=`")
         if paths.count(posixpath.normpath(mount.path)) > 1:

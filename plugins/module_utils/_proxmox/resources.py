@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-3.0-or-later
-"""Turning a request into this node's device minors, CPUs and memory."""
+"""Turn a request into this node's device minors, CPUs and memory."""
 
 from __future__ import annotations
 
@@ -46,19 +46,18 @@ def resolve(root: Path, request: Request, gpus: list[Device]) -> Wanted:
 def _pinning(root: Path, gpus: list[Device]) -> Pinning | None:
     nodes = {gpu.numa_node for gpu in gpus}
     cpus = [read(root / _NODES / f"node{node}/cpulist") for node in sorted(nodes, key=str)]
-    memory = _node_memory(root)
+    memory = _mib_by_node(root)
     # Firmware can put a GPU on no node, or on one without memory or CPUs.
     if not all(cpus) or not all(memory.get(node) for node in nodes):
         return None
     return Pinning(",".join(cpus), ",".join(sorted(map(str, nodes))), everything=nodes == set(memory))
 
 
-def _node_memory(root: Path) -> dict[int | None, int]:
-    """MiB by NUMA node."""
+def _mib_by_node(root: Path) -> dict[int | None, int]:
     text = "\n".join(map(read, root.glob(f"{_NODES}/node[0-9]*/meminfo")))
     return {int(node): int(size) // 1024 for node, size in re.findall(r"Node (\d+) MemTotal:\s*(\d+)", text)}
 
 
 def local_memory(root: Path, gpus: list[Device]) -> int:
-    memory = _node_memory(root)
+    memory = _mib_by_node(root)
     return sum(memory.get(node, 0) for node in {gpu.numa_node for gpu in gpus}) or sum(memory.values())

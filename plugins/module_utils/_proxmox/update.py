@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-3.0-or-later
-"""Bringing a container that exists to the wanted settings, running and ready for Ansible, or else back as it was."""
+"""Bring an existing container to the wanted settings and ready it for Ansible, or else put it back as it was."""
 
 from __future__ import annotations
 
@@ -33,18 +33,19 @@ class Update:
         self._keys_written: list[str] = []
 
     def run(self, check_mode: bool) -> dict[str, Any]:
-        found = inside.prepare(self.container, self.request.ssh_keys, apply=False) if self.pid else None
-        services = found.services if found else []
+        found = inside.prepare(self.container, self.request.ssh_keys, apply=False) if self.pid else inside.Inside()
+        services = found.services
         reasons = self._restart_reasons(self.config, self.changes)
         disrupting = disruptions(self.config, self.changes) if self.pid else []
         if reasons or not self.pid:
             self._require_startable()
         # One consent covers both, so the refusal must name both.
         harms = [f"must restart to take up {', '.join(reasons)}"] if reasons else []
-        harms += [f"would get {' and '.join(disrupting)} at once"] if disrupting else []
+        if disrupting:
+            harms.append(f"would get {' and '.join(disrupting)} at once")
         if harms:
             self._require_consent(f"it {' and '.join(harms)}", services)
-        changed = bool(self.changes or reasons or not found or found.steps)
+        changed = bool(self.changes or reasons or not self.pid or found.steps)
         if changed and not check_mode:
             found, reasons = self._apply_or_undo(reasons, services)
         return {
@@ -54,10 +55,10 @@ class Update:
             "disruptions": disrupting,
             "replaced_network": self.config.current.get("net0") if "net0" in self.changes.updates else None,
             "services": services,
-            "host_keys": found.host_keys if found else [],
-            "addresses": found.addresses if found else [],
+            "host_keys": found.host_keys,
+            "addresses": found.addresses,
             "warnings": self._warnings(found, bool(reasons)),
-            "diff": self._diff(found.steps if found else [], reasons),
+            "diff": self._diff(found.steps, reasons),
         }
 
     def _restart_reasons(self, config: Config, changes: Changes) -> list[str]:
@@ -67,7 +68,7 @@ class Update:
         return sorted({*restart_reasons(config, changes), *(owed["keys"] if owed and owed["pid"] == self.pid else ())})
 
     def _require_startable(self) -> None:
-        """A container that runs on with a device or folder that has gone would not come back from a restart."""
+        """Refuse if a device or folder has gone, since the container would not come back from a restart."""
         kept = Config(current=self._settings_afterwards())
         for path in (*kept.device_paths(), *kept.bind_sources()):
             if not self.request.will_exist(self.container.root, path):
@@ -112,7 +113,7 @@ class Update:
         return found, waiting
 
     def _configure(self) -> Config:
-        """Old raw lines go first and new ones last, so that the container can start wherever this is cut short."""
+        """Remove old raw lines first and add new ones last, so that it can start wherever this is cut short."""
         changes = self.changes
         config = self.container.edit(lambda text: replace_raw(text, changes.raw_removed, []), self.config.digest)
         if changes.updates or changes.deletions:
@@ -151,13 +152,12 @@ class Update:
             inside.start_services(self.container, services)
 
     def _start_without_pending(self, keys: list[str]) -> None:
-        """Every start applies the pending changes, and one of them may be why the last start failed."""
-        before = self.config
-        self.container.edit(lambda text: reverted(text, Config(before.current), keys, [], []))
+        """Hide the pending changes from this start, since one of them may be why the last start failed."""
+        self.container.edit(lambda text: reverted(text, Config(self.config.current), keys, [], []))
         try:
             self._power("start")
         finally:
-            self.container.edit(lambda text: reverted(text, before, keys, [], []))
+            self.container.edit(lambda text: reverted(text, self.config, keys, [], []))
 
     def _take_back_live_changes(self) -> None:
         before = {**APPLIED_LIVE, **self.config.current}
@@ -173,12 +173,12 @@ class Update:
         wait_until(lambda: self.container.pid() not in (None, self.pid), self.request.timeout, "it did not start")
         _files.remove(self.owed)
 
-    def _warnings(self, found: inside.Inside | None, restart: bool) -> list[str]:
+    def _warnings(self, found: inside.Inside, restart: bool) -> list[str]:
         notes = [
             *advice.on_settings(self.config, self.changes),
             *advice.on_mounts(self.container.root, self.config, self.wanted),
         ]
-        if found and found.own_libraries:
+        if found.own_libraries:
             notes.append(f"its own {', '.join(found.own_libraries)} will not follow the node's driver; uninstall that")
         foreign = sorted(self.config.pending.keys() - self.changes.managed.keys())
         if foreign and (restart or not self.pid):
@@ -192,18 +192,18 @@ class Update:
     def _diff(self, steps: list[str], reasons: list[str]) -> dict[str, str]:
         before, changes = self.config, self.changes
         raw = [entry for entry in before.raw if entry not in changes.raw_removed] + changes.raw_added
-        power = [f"restart for {', '.join(reasons)}"] if reasons else [] if self.pid else ["start"]
+        if reasons:
+            steps = [*steps, f"restart for {', '.join(reasons)}"]
+        elif not self.pid:
+            steps = [*steps, "start"]
         return {
             "before": _render(before.upcoming, before.raw),
-            "after": _render(self._settings_afterwards(), raw) + "".join(f"# {each}\n" for each in [*steps, *power]),
+            "after": _render(self._settings_afterwards(), raw) + "".join(f"# {each}\n" for each in steps),
         }
 
 
 def _render(settings: dict[str, str], raw: list[tuple[str, str]]) -> str:
+    entries = [*sorted(settings.items()), *raw]
     # A container's environment can hold secrets, and is never changed here.
-    entries = [(key, value) for key, value in [*sorted(settings.items()), *raw] if not _is_environment(key)]
-    return "".join(f"{key}: {value}\n" for key, value in entries)
-
-
-def _is_environment(key: str) -> bool:
-    return key == "env" or key.startswith("lxc.environment")
+    shown = [(key, value) for key, value in entries if key != "env" and not key.startswith("lxc.environment")]
+    return "".join(f"{key}: {value}\n" for key, value in shown)
