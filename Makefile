@@ -8,8 +8,6 @@ GPU_BUNDLE := build/bench-gpu-bundle.tar.xz
 PYTHON := $(shell command -v python3)
 AS_ROOT := $(if $(filter 0,$(shell id -u)),,sudo --preserve-env --set-home)
 SANITY := build/sanity/ansible_collections/gpufleet/inference
-SANITY_PIP := import types, ansible_test._internal.python_requirements as wanted; \
-	print(wanted.get_venv_packages(types.SimpleNamespace(version=""))["pip"].replace(".", "_"))
 SCENARIOS ?= $(notdir $(patsubst %/molecule.yml,%,$(sort $(wildcard extensions/molecule/*/molecule.yml))))
 
 export PATH := $(CURDIR)/$(VENV)/bin:$(PATH)
@@ -52,7 +50,7 @@ test-full: test ## The same, then the slow scenarios
 
 test-unit: $(VENV)/installed ## Unit tests; needs no root
 	@command -v cc >/dev/null || $(APT) gcc libc6-dev
-	pytest -q -o cache_dir=build/cache/pytest
+	pytest -q --numprocesses=2 -o cache_dir=build/cache/pytest
 
 scenarios: fixtures ## Molecule alone; choose with SCENARIOS="rollout stand_in"
 	$(if $(filter gpu_%,$(SCENARIOS)),tests/guest/guest build)
@@ -67,14 +65,10 @@ lint: $(VENV)/installed ## ruff, mypy and ansible-lint
 
 # ansible-test wants a real ansible_collections path with a repository of its own, and keeps its tools in HOME.
 # The sample units keep their Windows line ends and shebangs on purpose, so it is not shown them.
-# It drops the environment, so pip gets your index and certificates from a file.
 sanity: $(VENV)/installed ## ansible-test sanity
 	@$(APT) git
 	rm -rf $(SANITY) && mkdir -p $(SANITY)
 	tar -c --exclude=./build --exclude=./.git --exclude=./.ansible --exclude=./.collections --exclude=units . | tar -x -C $(SANITY)
-	install -D tests/sanity_pip.py build/sanity/.ansible/test/cache/get_pip_$$(python -c '$(SANITY_PIP)').py
-	mkdir -p build/sanity/.config/pip && { echo '[global]'; build/uv/bin/pip config list | tac | tr -d "'" | \
-		sed -nE 's/^(global|:env:)\.(cert|index-url|proxy)=/\2=/p' | sort -su -t= -k1,1; } > build/sanity/.config/pip/pip.conf
 	cd $(SANITY) && git init -q && HOME=$(CURDIR)/build/sanity ansible-test sanity --local \
 		--python $$(python -c 'import sys; print("%d.%d" % sys.version_info[:2])') </dev/null
 

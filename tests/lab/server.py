@@ -1,8 +1,9 @@
 # SPDX-License-Identifier: GPL-3.0-or-later
-"""A server that a series of tests change in turn, because each start of real SGLang takes half a minute."""
+"""A server that several tests share, because each start of real SGLang takes half a minute."""
 
 from __future__ import annotations
 
+import json
 from pathlib import Path
 from typing import Any
 
@@ -14,9 +15,10 @@ from .playbooks import Run, host_variable
 class Server:
     """The scenario's service, and the configuration in which it was last good."""
 
-    def __init__(self, host: str, inventory: Path) -> None:
-        self.machine = Machine(Host(host))
+    def __init__(self, host: str, inventory: Path, machine: Machine | None = None) -> None:
+        self.machine = machine or Machine(Host(host))
         (self.service,) = host_variable("sglang_services", host, inventory)
+        self._converged = self.service
         self.client = self.machine.client(self.service)
 
     @property
@@ -35,6 +37,16 @@ class Server:
         run = self.machine.deploy(service)
         self.service = service
         return run
+
+    def reset(self) -> None:
+        """Return to the inventory's service, which costs no start if that is what runs."""
+        self.service = self._converged
+        self.change()
+
+    def grammar(self) -> dict[str, Any]:
+        """As the collection has had it from this server's own parser."""
+        revisions = (self.machine.host.root / "var/lib/gpufleet/sglang" / self.service["name"]).glob("revisions/*")
+        return json.loads(max(revisions, key=lambda path: int(path.stem)).read_text())["grammar"]
 
     def assert_last_good_serves(self) -> None:
         """What runs is the last good revision, alone, and a rollout of it finds nothing to do."""

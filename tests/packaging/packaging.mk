@@ -2,7 +2,7 @@
 TOOLS := build/tools
 UV := build/uv/bin/uv
 # The newest ansible-core needs Python 3.13. uv downloads one unless the machine has it.
-NEWEST_PYTHON ?= $(or $(lastword $(wildcard $(HOME)/.pyenv/versions/3.13.*/bin/python3)),3.13)
+NEWEST_PYTHON ?= 3.13
 PYTHON_OF_newest = $(NEWEST_PYTHON)
 
 .PHONY: dist reference-docs packaging

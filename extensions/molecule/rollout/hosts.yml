@@ -1,13 +1,12 @@
 ---
-# Real SGLang. The tests begin by upgrading it.
+# Real SGLang.
 sglang_servers:
   hosts:
     real:
       sglang_services:
         - name: kimi
           model: /lab/models/tiny-kimi
-          version: 0.5.23
-          runtime: "{{ lab_runtime_0_5_23 }}"
+          version: 1.0.1
           host: 0.0.0.0
           api_key: lab-secret-of-kimi
           reasoning_parser: none

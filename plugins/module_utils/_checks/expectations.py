@@ -4,12 +4,11 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from .._errors import Refused
-from .outcome import Outcome
 
 HEALTH_CHECKS = ("generation", "api_key", "kv_pool", "long_prompt", "parallel", "speculation", "speed", "prompts")
 PARSER_CHECKS = ("reasoning", "reasoning_streamed", "tool_calls", "tool_calls_streamed", "tool_result")
@@ -67,9 +66,8 @@ class Expectations:
         options: Mapping[str, Any] | None,
         reasoning_parser: str | None = None,
         tool_call_parser: str | None = None,
-        previous: Iterable[Outcome] = (),
     ) -> Expectations:
-        """Read options in the shape of EXPECT_OPTIONS. `previous` holds the last good revision's outcomes."""
+        """Read options in the shape of EXPECT_OPTIONS."""
         options = options or {}
         numbers = {name: options[name] for name in _NUMBERS if options.get(name) is not None}
         for name, number in numbers.items():
@@ -87,7 +85,6 @@ class Expectations:
             reasoning_parser,
             tool_call_parser,
             skip=tuple(options.get("skip") or ()),
-            last_tokens_per_second=next((outcome.value for outcome in previous if outcome.name == "speed"), None),
             prompts=prompts,
             **numbers,
         )

@@ -20,6 +20,8 @@ from .journal import Journal, Move
 
 
 def commit(journal: Journal, report: Report) -> None:
+    for slot in filter(None, (move.old_slot for move in journal.moves)):
+        tidying.retire(slot)
     # The links come first, since they need no free disk space and decide what boots.
     for move in journal.moves:
         _relink(move)
@@ -41,8 +43,6 @@ def commit(journal: Journal, report: Report) -> None:
 
 
 def _relink(move: Move) -> None:
-    if move.old_slot:
-        tidying.retire(move.old_slot)
     if move.revision:
         move.new_slot.become_the_service(at_boot=True)
     elif move.old_slot and move.action is Action.STOP:
@@ -61,7 +61,7 @@ def _settle_units(move: Move, report: Report) -> None:
         move.new_slot.install(move.revision, move.keys)
     # A companion whose text stays runs on. The others stop here, and the server's unit starts their successors.
     units = move.new_slot.units(move.revision) if move.revision else {}
-    for path in _paths.UNITS.glob(f"sglang-{move.name}:*"):
+    for path in filter(Path.is_file, _paths.UNITS.glob(f"sglang-{move.name}:*")):
         if units.get(path.name) != path.read_text(encoding="utf-8"):
             control.systemctl("stop", path.name, check=False)
             _files.remove(path)

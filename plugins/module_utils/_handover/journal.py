@@ -52,8 +52,10 @@ class Move:
         if revision and live and change.action is Action.ROLLBACK:
             history, policy = history[:-1], replace(policy, expect=revision.expect)
             abandons = None if live.trial else live.identity
-        elif revision and change.action.starts_server:
-            revision = replace(revision, trial=bool(trial and live and (live.trial or revision.number != live.number)))
+        elif revision:
+            is_variant = live is not None and (live.trial or revision.number != live.number)
+            service = change.service
+            revision = replace(revision, trial=trial and is_variant, share_gpus=service.share_gpus, entry=service.entry)
             if revision.number not in history:
                 lasting = history[:-1] if live and live.trial else history
                 room = REVISIONS_KEPT + 1 if revision.trial else REVISIONS_KEPT

@@ -61,8 +61,10 @@ def restore(journal: Journal, report: Report, *, overlap: bool = True, stopped_a
                 move.new_slot.uninstall()
         _take_names_back(journal, report)
         tidying.release(journal)
-        for _move, slot in returning:
-            slot.keep_trying("restart" if slot in waiting else "start")
+        # Whatever happened above, systemd keeps trying from here on, unless the unit would kill by name.
+        for move, slot in returning:
+            if (live := Store.load(move.name).live()) and not live.kills_by_name:
+                control.systemctl("restart" if slot in waiting else "start", "--no-block", slot.unit, check=False)
     journal.close()
     return outcome
 
@@ -127,8 +129,9 @@ def _last_good(move: Move, slot: Slot, report: Report) -> Incoming:
         report.warn(f"{move.name}: the restored revision never had --{name}, and runs without it as before.")
     if keys != slot.keys() and slot.takes_new_keys:
         try:
-            slot.write_keys(keys, revision.user)
+            # The store comes first, so that no rollback can find an older key there than the one in use.
             store.with_keys(keys).save()
+            slot.write_keys(keys, revision.user)
             report.warn(f"{move.name}: the restored revision uses the new key; a replaced key never comes back.")
         except OSError as error:
             report.warn(f"{move.name}: the new key could not be stored ({error.strerror}); the old one may be in use.")

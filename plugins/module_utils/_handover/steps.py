@@ -130,7 +130,7 @@ class Handover:
         checked, failures = verification.verify(
             server.target, server.revision, server.policy.expect, self._report, previous, change.replaced_keys
         )
-        checked = replace(checked, committed_speed=next((c for c in checked.checks if c.name == "speed"), None))
+        checked = replace(checked, committed_speed=next((c.value for c in checked.checks if c.name == "speed"), None))
         moves = [replace(move, revision=checked) if move.name == change.name else move for move in self._journal.moves]
         self._journal = replace(self._journal, moves=moves)
         if failures:
@@ -155,10 +155,10 @@ class Handover:
         return f"{subject} failed in phase {self._report.phase}: {text}"
 
 
-def change_in_place(change: Change, report: Report) -> Done:
+def change_in_place(change: Change, report: Report, *, trial: bool) -> Done:
     """Carry out a change that leaves the process alone."""
     if change.action is Action.UPDATE:
-        commit.commit(Journal([Move.of(change)]).reach(Stage.COMMITTING), report)
+        commit.commit(Journal([Move.of(change, trial=trial)]).reach(Stage.COMMITTING), report)
     elif change.old:
         change.old.slot.become_the_service(at_boot=True)
         control.systemctl("daemon-reload")

@@ -40,15 +40,15 @@ def verify(
 ) -> tuple[Revision, str]:
     """Return the revision with the outcomes and, as text, the failures that `previous` does not excuse."""
     report.enter(target.name, "verify", f"checking revision {revision.number}")
-    baseline = (previous or revision).baseline
-    expectations = suite.Expectations.from_options(expect, previous=baseline, **parsers(revision.flags))
+    expectations = suite.Expectations.from_options(expect, **parsers(revision.flags))
+    expectations = replace(expectations, last_tokens_per_second=(previous or revision).committed_speed)
     outcomes = suite.verify(target.client, expectations, alive=target.alive, report=report.progress)
     blocking = [outcome for outcome in outcomes if outcome.status == "failed"]
     if previous:
         touched = settings.touched(previous.settings, revision.settings, replaced_keys)
         if previous.expect != expect:
             touched.add("expect")
-        blocking = known_failures.blocking(outcomes, baseline, touched)
+        blocking = known_failures.blocking(outcomes, previous.checks, touched)
     for outcome in outcomes:
         if outcome.status == "failed" and outcome not in blocking:
             report.warn(f"The check {outcome.name} fails, as it did before this change: {outcome.message}")

@@ -116,7 +116,7 @@ class Transaction:
                 self._done |= handover.committed
         for change in self._changes.values():
             if change.action in (Action.RELINK, Action.UPDATE):
-                self._done[change.name] = change_in_place(change, self._report)
+                self._done[change.name] = change_in_place(change, self._report, trial=trial)
         if self._request.prune:
             prune.prune([*interpreters_in_use(), *prune.reserved()])
 

@@ -52,7 +52,7 @@ def converge(change: Change) -> Change:
     if reasons := tuple(_reasons_to_start(change)):
         return replace(change, action=Action.RESTART if old and old.status.up else Action.START, reasons=reasons)
     # A unit that the operator has written or edited is never rewritten in passing.
-    if old and not (old.unrecorded or old.has_hand_edits) and old.live.under(policy) != old.live:
+    if old and not (old.unrecorded or old.edited_files) and old.live.under(policy) != old.live:
         return replace(change, action=Action.UPDATE, reasons=("drain_timeout changes",), revision=old.live)
     if old and not old.enabled:
         return replace(change, action=Action.RELINK, reasons=("it would not start at boot",), revision=None)
@@ -187,7 +187,8 @@ def _weigh_edit(change: Change, *, overwrite: bool) -> Change:
     edit, starts = _edit_at_stake(change), change.action.starts_server
     if edit and overwrite and change.config.settings:
         reasons = (*change.reasons, "an edit by hand is overwritten")
-        return replace(change, action=change.action if starts else Action.RESTART, reasons=reasons)
+        restart = change if starts else replace(change, action=Action.RESTART, revision=None)
+        return replace(restart, reasons=reasons)
     if edit and starts:
         raise Refused(
             f"this would discard what was {edit}\nKeep it by running the playbook adopt, or overwrite it with "
@@ -203,6 +204,8 @@ def _warnings(change: Change) -> Iterator[str]:
         return
     if edit := _edit_at_stake(change):
         yield edit
+    if old.edited_files and change.action is Action.NONE and old.live.under(change.service.policy) != old.live:
+        yield "its new drain_timeout reaches the unit once that edit is kept or overwritten."
     for path in old.altered_paths:
         yield (
             f"{path} has changed since revision {old.live.number} started. A restart will use the new contents, "

@@ -51,7 +51,11 @@ def _is_ours_alone(folder: Path, *, asked: bool) -> bool:
     """Tell whether no other host uses it. On a mount, a runtime with no list of users goes only when asked."""
     if (folder / USERS).is_dir():
         return set((folder / USERS).iterdir()) <= {mark_in(folder)}
-    return asked or RUNTIMES.stat().st_dev == Path("/").stat().st_dev
+    return asked or not _is_on_a_mount()
+
+
+def _is_on_a_mount() -> bool:
+    return RUNTIMES.stat().st_dev != Path("/").stat().st_dev
 
 
 def _any_inside(paths: Collection[str], folder: Path) -> bool:

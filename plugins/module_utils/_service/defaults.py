@@ -112,7 +112,7 @@ def _directives(service: Service, folder: Path) -> list[Directive]:
         "Type": "exec",
         "User": user(service),
         "SupplementaryGroups": " ".join(accounts.gpu_groups()),
-        "CacheDirectory": str(folder.relative_to("/var/cache")),
+        "CacheDirectory": str(folder.relative_to(_paths.CACHES.parent)),
         "CacheDirectoryMode": "0700",
         "WorkingDirectory": str(folder),
         "ExecStartPre": "-" + syntax.command(["/bin/sh", "-c", clear_locks]),

@@ -35,7 +35,7 @@ class HandWritten:
 
 
 def _keep_the_committed_speed(data: dict[str, Any]) -> dict[str, Any]:
-    speed = next((check for check in data["checks"] if check["name"] == "speed"), None)
+    speed = next((check["value"] for check in data["checks"] if check["name"] == "speed"), None)
     hand_written = data.pop("original")
     return {**data, "hand_written": hand_written, "committed_speed": speed}
 
@@ -80,8 +80,8 @@ class Revision:
     verified_at: float | None = None
     expect: dict[str, Any] = field(default_factory=dict)
     checks: list[Outcome] = field(default_factory=list)
-    # A later verification competes with clients, so it does not replace this measurement.
-    committed_speed: Outcome | None = None
+    # A later verification competes with clients, so it does not replace these tokens per second.
+    committed_speed: float | None = None
 
     @property
     def host(self) -> str:
@@ -106,17 +106,16 @@ class Revision:
         return digest([self.settings, self.fingerprints])
 
     @property
-    def baseline(self) -> list[Outcome]:
-        """Return the outcomes that a later verification is held against."""
-        return [*(check for check in self.checks if check.name != "speed"), *filter(None, [self.committed_speed])]
-
-    @property
     def outlived_its_checks(self) -> bool:
         return any((check.name, check.status) == ("same_process", "passed") for check in self.checks)
 
     @property
     def is_behind_script(self) -> bool:
         return bool(self.hand_written and self.hand_written.wrapped)
+
+    @property
+    def kills_by_name(self) -> bool:
+        return bool(self.hand_written and self.hand_written.harmless)
 
     @property
     def kills_to_start(self) -> bool:

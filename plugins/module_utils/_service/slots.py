@@ -150,10 +150,6 @@ class Slot:
         _files.remove(self._override_file)
         _files.remove_if_empty(self._override_file.parent)
 
-    def keep_trying(self, verb: str) -> None:
-        """Leave it to systemd to bring the unit up."""
-        control.systemctl(verb, "--no-block", self.unit, check=False)
-
     def claim_names(self) -> None:
         """Take the service's names until the commit. A reload that gave them to a running unit could mark it dead."""
         for drop_in in (_paths.UNITS / f"{self.alias}.d").glob("*.conf"):
@@ -239,9 +235,6 @@ class HandWrittenSlot(Slot):
     def as_live_in(self, store: Store, history: list[int]) -> Store:
         """The unit is the operator's again, and is looked at anew in every run."""
         return replace(store, slot=None, history=[])
-
-    def keep_trying(self, verb: str) -> None:
-        """Its hooks might kill by name, so it is started only under a handover's override."""
 
     def become_the_service(self, *, at_boot: bool) -> None:
         if at_boot:

@@ -70,7 +70,7 @@ def first_reading(args: Mapping[str, Any]) -> Flags:
 def interpret(args: Mapping[str, Any], grammar: Grammar) -> Flags:
     flags: Flags = {}
     for written, value in args.items():
-        name = full_name(written, grammar)
+        name = full_name(written, grammar or WELL_KNOWN)
         rule = grammar.get(name, _guess(value))
         if rule.get("removed"):
             words: list[str] | None = []

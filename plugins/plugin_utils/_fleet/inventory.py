@@ -15,7 +15,7 @@ from ...module_utils._sglang import command as sglang
 from .._services import listed, plain
 
 # These options say where a service listens and what it serves. The others are its own host's to judge.
-_FACING = ("name", "state", "model", "host", "port", "api_key", "args")
+_FACING = ("name", "state", "model", "host", "port", "args")
 Hostvars = Mapping[str, Mapping[str, Any]]
 
 
@@ -60,8 +60,8 @@ def gateway_key(hostvars: Hostvars, gateway: str, replicas: Sequence[Replica]) -
     fronted = {replica.name for replica in replicas if gateway in replica.gateways and replica.runs}
     keys = {
         name: each.api_key
-        for host in dict.fromkeys(replica.host for replica in replicas)
-        for each in _services(hostvars[host])
+        for host in dict.fromkeys(replica.host for replica in replicas if replica.name in fronted)
+        for each in _services(hostvars[host], ("name", "api_key"))
         if (name := f"{host}/{each.name}") in fronted and each.api_key
     }
     own = _values.key(plain(hostvars[gateway].get("sglang_gateway_api_key")), "sglang_gateway_api_key")
@@ -83,11 +83,11 @@ def _count(value: Any, variable: str) -> int | None:
     return int(text) if text else None
 
 
-def _services(variables: Mapping[str, Any]) -> list[Service]:
+def _services(variables: Mapping[str, Any], wanted: Sequence[str] = _FACING) -> list[Service]:
     entries = listed(variables.get("sglang_services"))
     if not all(isinstance(entry, dict) and entry.get("name") for entry in entries):
         raise Refused("sglang_services must be a list of mappings, each with a name")
-    facing = [plain({option: entry[option] for option in _FACING if option in entry}) for entry in entries]
+    facing = [plain({option: entry[option] for option in wanted if option in entry}) for entry in entries]
     return [service.read(entry, {}) for entry in options.validated({"services": facing})["services"]]
 
 
@@ -97,7 +97,7 @@ def _require_known(hostvars: Hostvars, gateway: str, unknown: set[str]) -> None:
         if not unknown:
             return
         with about(host):
-            unknown = unknown - {each.name for each in _services(hostvars[host])}
+            unknown = unknown - {each.name for each in _services(hostvars[host], ["name"])}
     if unknown:
         raise Refused(f"{gateway}: sglang_gateway_services names {min(unknown)}, but no host has such a service")
 

@@ -11,7 +11,6 @@ from ansible_collections.gpufleet.inference.plugins.module_utils._checks.expecta
     Prompt,
 )
 from ansible_collections.gpufleet.inference.plugins.module_utils._checks.known_failures import blocking
-from ansible_collections.gpufleet.inference.plugins.module_utils._checks.outcome import Outcome
 from ansible_collections.gpufleet.inference.plugins.module_utils._errors import Refused
 from ansible_collections.gpufleet.inference.plugins.module_utils._http import Client
 from scripted_server import WEATHER, Answer, ScriptedServer, failed
@@ -169,7 +168,7 @@ def test_speculation(algorithm, steps, floor, status, length):
 
 @pytest.mark.parametrize(("last", "status"), [(1e15, "failed"), (1e-3, "passed")])
 def test_speed_against_the_last_good_revision(last, status):
-    expected = Expectations.from_options({"min_speed_ratio": 0.8}, previous=[Outcome("speed", "passed", "", "", last)])
+    expected = Expectations(min_speed_ratio=0.8, last_tokens_per_second=last)
     assert ScriptedServer().verify(**vars(expected))["speed"].status == status
 
 

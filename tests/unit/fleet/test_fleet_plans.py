@@ -307,3 +307,9 @@ def test_only_a_lone_host_is_changed_in_the_first_pass(asked, operation, check_m
 def test_a_playbook_refuses_another_operation(goal, asked):
     with pytest.raises(Refused, match=f"sglang_operation={asked} is for the role"):
         plays(goal, sglang_operation=asked).first_hosts()
+
+
+def test_the_key_of_a_hidden_host_is_not_read_unless_a_gateway_needs_it():
+    hosts = {"h1": [service()], "h2": [service(api_key=12345)]}
+    assert not plan(hosts, hidden=["h2"]).errors
+    assert "api_key as text" in summary.verdict(plan(hosts, hidden=["h2"], gateways=["gw"]))

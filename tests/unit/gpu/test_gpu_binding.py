@@ -1,8 +1,10 @@
 # SPDX-License-Identifier: GPL-3.0-or-later
 from __future__ import annotations
 
+import json
 import shutil
 import subprocess
+from pathlib import Path
 
 import pytest
 from ansible_collections.gpufleet.inference.plugins.module_utils._errors import Failure
@@ -307,3 +309,22 @@ def test_the_pins_have_an_off_switch(node, word, override):
     script = node.read("image/conf/conf.d/gpufleet").replace('"/sys/', f'"{node.root}/sys/')
     subprocess.run(["sh", "-c", script.replace("</proc/", f"<{node.root}/proc/")], check=True)
     assert node.read(attribute).strip() == override
+
+
+def test_a_node_that_0_1_0_has_bound_keeps_its_bindings_without_a_reboot_and_can_be_undone(node):
+    recording = json.loads((Path(__file__).parents[2] / "releases/0.1.0-node.json").read_text())
+    for path, text in recording["files"].items():
+        node.write(path, text)
+    for address, driver in recording["drivers"].items():
+        node.bind(address, driver)
+
+    # The cards for vfio-pci are not named, so only the record can tell.
+    result = converge(Request(nvidia={"numa_node": 0}), allow_live=True, check_mode=False, root=node.root)
+    assert (result["devices"], result["reboot_required"]) == (recording["drivers"], False)
+    assert result["kernel_parameters"] == ["iommu.strict=1"]
+    assert {address: node.driver(address) for address in result["devices"]} == recording["drivers"]
+    assert not bind(node, kernel_parameters=["iommu.strict=1"])["changed"]
+
+    undo(node)
+    assert [node.driver(address) for address in FOR_VFIO] == ["nvidia", "snd_hda_intel"] * 4
+    assert [path for path in recording["files"] if "gpufleet" in path and (node.root / path).exists()] == []

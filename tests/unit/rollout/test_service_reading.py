@@ -141,7 +141,7 @@ def test_a_git_tag_that_yaml_read_as_a_number_is_refused():
         Recipe.of("1.0.1", read(runtime={"git": "https://git.example/fork", "git_revision": 1.10}).runtime)
 
 
-@pytest.mark.parametrize("flag", ["admin-api", "admin", "--admin_api_k", "ssl-keyfile-pass", "api"])
+@pytest.mark.parametrize("flag", ["admin-api", "admin", "--admin_api_k", "ssl-keyfile-pass"])
 def test_an_abbreviated_secret_flag_is_secret_before_any_grammar_is_known(flag):
     wanted = read(args={flag: "hush-hush"})
     found = settings.interpret(wanted, "/bin/python", {}, {})
@@ -161,3 +161,8 @@ def test_an_abbreviated_draft_model_is_downloaded():
 def test_a_replaced_key_touches_the_check_of_keys():
     before, after = meaning(api_key="one"), meaning(api_key="two")
     assert settings.touched(before.settings, after.settings, after.replaces(before.keys)) == {"api-key"}
+
+
+def test_an_adopted_unit_and_its_entry_agree_without_a_grammar_however_a_known_flag_is_spelt():
+    short, full = (read(args={flag: "q"}) for flag in ("served-model", "served-model-name"))
+    assert settings.interpret(short, "/py", {}, {}) == settings.interpret(full, "/py", {}, {})

@@ -55,7 +55,11 @@ def test_an_edit_is_shown_and_can_be_kept(edited):
 
 
 def test_an_edit_can_be_overwritten_and_does_not_return(edited):
-    edited.deploy(API, sglang_force=True)
+    pid = edited.pid(API)
+    assert "-e sglang_only=api" in edited.attempt(API, sglang_force=True).error
+    assert edited.pid(API) == pid
+
+    edited.deploy(API, sglang_force=True, sglang_only=["api"])
     assert "--log-requests" not in edited.argv(API)
     assert "requests 8" in saved(edited) and "Nice=4" in saved(edited)
     edited.deploy(changed(API, args={"label": "in the other unit again"}))

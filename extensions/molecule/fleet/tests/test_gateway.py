@@ -78,9 +78,13 @@ def test_settings_with_which_it_does_not_start_are_taken_back(fleet, api):
     wait_for(lambda: fleet.ready() == set(fleet.urls(api)), "the workers to be back")
 
 
-def test_it_is_removed_when_told(fleet):
+def test_it_is_removed_when_told_and_comes_back(fleet, api):
     fleet.gateway["sglang_gateway_state"] = "absent"
     fleet.deploy()
     infra = fleet.machines[0].infra
     assert not infra.user("gpufleet-gateway").exists
     assert infra.check_output("find /etc /var/lib/gpufleet -name '*gateway*'") == ""
+
+    del fleet.gateway["sglang_gateway_state"]
+    fleet.deploy()
+    assert fleet.ready() == set(fleet.urls(api))

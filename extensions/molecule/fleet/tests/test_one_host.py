@@ -11,7 +11,7 @@ from lab.fleet import column, fresh_fleet
 from lab.processes import wait_for
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture
 def fleet(api):
     with fresh_fleet(1) as fresh:
         fresh.gateway["sglang_gateway_hold_seconds"] = 100
@@ -24,7 +24,7 @@ def attempts(fleet):
     return [worker["resilience"]["max_retries"] for worker in fleet.workers().values()]
 
 
-def test_requests_are_held_across_the_handover_and_only_then(fleet, api):
+def test_requests_are_held_across_the_handover_and_its_rollback_and_only_then(fleet, api):
     (machine,) = fleet.machines
     fleet.want(changed(api, env={"LAB_HOLD": "/run/lab-hold"}))
     machine.host.shell("touch /run/lab-hold")
@@ -39,8 +39,6 @@ def test_requests_are_held_across_the_handover_and_only_then(fleet, api):
     assert column(run, "gateway") == ["held"]
     assert attempts(fleet) == [2]
 
-
-def test_a_rollback_is_held_too(fleet, api):
     with fleet.streams(api) as streams:
         run = fleet.play("rollback")
     assert run.ok

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-3.0-or-later
-"""Real SGLang behind real SMG, with clients streaming throughout. Each test builds on the one before."""
+"""Real SGLang behind real SMG, with clients streaming throughout."""
 
 from __future__ import annotations
 
@@ -30,13 +30,13 @@ def fleet():
     return Fleet([Machine(Host("replica1")), Machine(Host("replica2"))])
 
 
-def test_the_gateway_does_not_pass_on_the_key_that_old_releases_give_away(fleet, old):
+def the_gateway_does_not_pass_on_the_key_that_old_releases_give_away(fleet, old):
     assert fleet.ready() == set(fleet.urls(old))
     for path in ("/get_server_info", "/server_info", "/get_model_info", "/v1/models", "/workers"):
         assert old["api_key"] not in Client(fleet.url).request(path).text
 
 
-def test_a_bad_canary_costs_no_request_and_the_other_replica_is_untouched(fleet, old, new):
+def a_bad_canary_costs_no_request_and_the_other_replica_is_untouched(fleet, old, new):
     before = fleet.pids(old)
     fleet.want(changed(new, env={"LAB_FAULT": "die_on_long_prompt"}))
     with fleet.streams(old, at_least=1000) as streams:
@@ -48,7 +48,7 @@ def test_a_bad_canary_costs_no_request_and_the_other_replica_is_untouched(fleet,
     assert fleet.ready() == set(fleet.urls(old))
 
 
-def test_two_replicas_are_upgraded_without_a_failed_request(fleet, new):
+def two_replicas_are_upgraded_without_a_failed_request(fleet, new):
     fleet.want(new)
     with fleet.streams(new, at_least=1000) as streams:
         run = fleet.deploy()
@@ -57,7 +57,7 @@ def test_two_replicas_are_upgraded_without_a_failed_request(fleet, new):
     assert column(run, "gateway") == ["drained", "drained"]
 
 
-def test_a_host_lost_halfway_stops_the_rollout_with_the_other_replica_still_in(fleet, new):
+def a_host_lost_halfway_stops_the_rollout_with_the_other_replica_still_in(fleet, new):
     survivor, victim = fleet.machines
     before = survivor.pid(new)
     fleet.want(changed(new, args={"max-running-requests": 9}))
@@ -73,10 +73,18 @@ def test_a_host_lost_halfway_stops_the_rollout_with_the_other_replica_still_in(f
     assert fleet.ready() == {survivor.client(new).url}
 
 
-def test_a_lone_replica_changes_a_flag_without_a_failed_request(fleet, new):
+def a_lone_replica_changes_a_flag_without_a_failed_request(fleet, new):
     lone = Fleet(fleet.machines[:1])
     lone.want(changed(new, args={"max-running-requests": 9}))
     with lone.streams(new, at_least=500) as streams:
         run = lone.deploy()
     assert streams.failures == []
     assert (column(run, "result"), column(run, "gateway")) == (["changed"], ["held"])
+
+
+def test_a_fleets_life(fleet, old, new):
+    the_gateway_does_not_pass_on_the_key_that_old_releases_give_away(fleet, old)
+    a_bad_canary_costs_no_request_and_the_other_replica_is_untouched(fleet, old, new)
+    two_replicas_are_upgraded_without_a_failed_request(fleet, new)
+    a_host_lost_halfway_stops_the_rollout_with_the_other_replica_still_in(fleet, new)
+    a_lone_replica_changes_a_flag_without_a_failed_request(fleet, new)

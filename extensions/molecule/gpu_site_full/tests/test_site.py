@@ -47,12 +47,12 @@ def assert_has_only_its_own_gpus(node, minors):
     assert inside(node, "mknod /root/other c 195 9 2>&1 || true").endswith("Operation not permitted")
 
 
-def test_the_container_serves_on_its_own_gpus(node):
+def the_container_serves_on_its_own_gpus(node):
     assert answer(node)
     assert_has_only_its_own_gpus(node, [0, 1, 2, 3])
 
 
-def test_it_has_the_nodes_libraries_and_its_numa_node(node):
+def it_has_the_nodes_libraries_and_its_numa_node(node):
     assert inside(node, """python3 -c 'import ctypes; print(ctypes.CDLL("libcuda.so.1").cuInit(0))'""") == "0"
     assert "Read-only" in inside(node, "touch /opt/nvidia-driver/x 2>&1 || true")
     assert re.findall(r"_list:\s+(\S+)", inside(node, "cat /proc/1/status")) == ["1", "1"]
@@ -60,19 +60,19 @@ def test_it_has_the_nodes_libraries_and_its_numa_node(node):
     assert inside(node, "cat /proc/1/uid_map").split() == ["0", "100000", "65536"]
 
 
-def test_the_template_was_downloaded_and_models_stay_off_the_root_disk(node):
+def the_template_was_downloaded_and_models_stay_off_the_root_disk(node):
     assert node.shell("ls /var/lib/vz/template/cache").startswith("debian-13-standard")
     mounts = inside(node, "cat /proc/1/mountinfo")
     assert " /var/lib/gpufleet/models rw," in mounts
     assert " /store ro," in mounts
 
 
-def test_two_gpus_behind_the_iommu_use_no_peer_to_peer_transfer(node):
+def two_gpus_behind_the_iommu_use_no_peer_to_peer_transfer(node):
     process = inside(node, "cd /proc/$(systemctl show --value -p MainPID sglang-api); cat cmdline environ").split("\0")
     assert {"--disable-custom-all-reduce", "NCCL_P2P_DISABLE=1"} <= set(process)
 
 
-def test_the_container_does_not_start_once_its_node_leads_to_another_card(node):
+def the_container_does_not_start_once_its_node_leads_to_another_card(node):
     node.shell("pct shutdown 200")
     # The two cards trade places at the lowest free minor: the container's node now leads to one that is not its own.
     node.shell(f"""set -e; cd /sys/bus/pci
@@ -88,7 +88,7 @@ def test_the_container_does_not_start_once_its_node_leads_to_another_card(node):
     assert_has_only_its_own_gpus(node, [1, 2, 3, 4])
 
 
-def test_a_reboot_keeps_the_bindings_and_the_container_follows_its_cards(node):
+def a_reboot_keeps_the_bindings_and_the_container_follows_its_cards(node):
     node.shell(f"mknod /dev/nvidia-modeset c 195 254 && sed -i '1i dev20: /dev/nvidia-modeset' {CONFIG}")
     boot = node.boot_id()
     run = node.play(
@@ -105,7 +105,7 @@ def test_a_reboot_keeps_the_bindings_and_the_container_follows_its_cards(node):
     assert_has_only_its_own_gpus(node, [0, 1, 2, 3])
 
 
-def test_a_serving_container_restarts_only_with_consent_and_is_then_verified(node):
+def a_serving_container_restarts_only_with_consent_and_is_then_verified(node):
     change = {"gpu_container_mounts": [{"source": "/models", "path": "/models", "read_only": False}]}
     before = node.snapshot()
     refused = node.play("provision", "--limit=llm1", **change)
@@ -122,7 +122,7 @@ def test_a_serving_container_restarts_only_with_consent_and_is_then_verified(nod
     assert " /models rw," in inside(node, "cat /proc/1/mountinfo")
 
 
-def test_less_memory_is_not_given_to_a_serving_container(node):
+def less_memory_is_not_given_to_a_serving_container(node):
     before = node.snapshot()
     refused = node.play("provision", "--limit=llm1", gpu_container_memory=256)
     assert "less memory (256 MiB" in refused.stdout
@@ -130,7 +130,7 @@ def test_less_memory_is_not_given_to_a_serving_container(node):
     assert int(node.shell("cat /sys/fs/cgroup/lxc/200/memory.max")) > 256 << 20
 
 
-def test_a_change_with_which_it_cannot_start_is_taken_back(node):
+def a_change_with_which_it_cannot_start_is_taken_back(node):
     node.shell(f"echo %s >>{CONFIG}", f"lxc.hook.pre-start: /bin/sh -c '! grep -q fatal[_]path {CONFIG}'")
     before = node.shell(f"cat {CONFIG}")
     mounts = [{"source": "/srv", "path": "/fatal_path"}]
@@ -141,7 +141,7 @@ def test_a_change_with_which_it_cannot_start_is_taken_back(node):
     assert answer(node)
 
 
-def test_lines_from_an_older_guide_are_converted(node):
+def lines_from_an_older_guide_are_converted(node):
     line = "lxc.mount.entry: /dev/nvidiactl dev/nvidiactl none bind,optional,create=file"
     node.shell(f"echo '{line}' >>{CONFIG} && pct shutdown 200 && ! pct start 200")
     assert node.play("provision", "--limit=llm1").returncode == 0
@@ -149,7 +149,7 @@ def test_lines_from_an_older_guide_are_converted(node):
     assert answer(node)
 
 
-def test_a_container_that_cannot_be_entered_names_the_cure(node):
+def a_container_that_cannot_be_entered_names_the_cure(node):
     inside(node, "mv /root/.ssh /root/.ssh-away")
     options = {"gpu_container_timeout": 15, "ansible_ssh_args": "-o ControlMaster=no -o ControlPath=none"}
     network = node.shell(f"pct set 200 --onboot 0 && grep ^net0 {CONFIG}")
@@ -161,7 +161,7 @@ def test_a_container_that_cannot_be_entered_names_the_cure(node):
     assert "add your public key to gpu_container_ssh_keys" in run.stdout
 
 
-def test_a_kernel_parameter_switches_the_pins_off_for_one_boot(node):
+def a_kernel_parameter_switches_the_pins_off_for_one_boot(node):
     node.shell("pct shutdown 200")
     switch = "sed -i '/^\\s*linux\\s/s/{}/{}/' /boot/grub/grub.cfg"
     node.shell(switch.format("$", " gpufleet.pins=off"))
@@ -172,7 +172,7 @@ def test_a_kernel_parameter_switches_the_pins_off_for_one_boot(node):
     assert node.claimed_by_nvidia() == NODE_1_GPUS
 
 
-def test_absent_undoes_it_for_good(node):
+def absent_undoes_it_for_good(node):
     run = node.play("provision", "--limit=pve1", gpu_host_state="absent", gpu_host_allow_reboot=True)
     assert run.returncode == 0
     assert node.claimed_by_nvidia() == NODE_0_GPUS + NODE_1_GPUS
@@ -181,3 +181,19 @@ def test_absent_undoes_it_for_good(node):
     assert set(node.shell("cat /sys/bus/pci/devices/*/driver_override").split()) == {"(null)"}
     assert node.shell("find /etc/initramfs-tools /etc/default /etc/modules-load.d -name '*gpufleet*'") == ""
     assert "gpufleet-gpus.service stays for" in run.stdout
+
+
+def test_a_nodes_life(node):
+    the_container_serves_on_its_own_gpus(node)
+    it_has_the_nodes_libraries_and_its_numa_node(node)
+    the_template_was_downloaded_and_models_stay_off_the_root_disk(node)
+    two_gpus_behind_the_iommu_use_no_peer_to_peer_transfer(node)
+    the_container_does_not_start_once_its_node_leads_to_another_card(node)
+    a_reboot_keeps_the_bindings_and_the_container_follows_its_cards(node)
+    a_serving_container_restarts_only_with_consent_and_is_then_verified(node)
+    less_memory_is_not_given_to_a_serving_container(node)
+    a_change_with_which_it_cannot_start_is_taken_back(node)
+    lines_from_an_older_guide_are_converted(node)
+    a_container_that_cannot_be_entered_names_the_cure(node)
+    a_kernel_parameter_switches_the_pins_off_for_one_boot(node)
+    absent_undoes_it_for_good(node)

@@ -16,7 +16,15 @@ INVENTORY = Path(__file__).parents[1] / "hosts.yml"
 
 @pytest.fixture(scope="session")
 def server():
+    """As the last test has left it."""
     return Server("models", INVENTORY)
+
+
+@pytest.fixture
+def qwen(server):
+    """As the inventory has it."""
+    server.reset()
+    return server
 
 
 @pytest.fixture(scope="session")

@@ -15,9 +15,6 @@ def converged():
 
 @pytest.fixture
 def server(converged):
-    """On 1.0.1, and serving."""
-    if converged.service["version"] != "1.0.1":
-        converged.change(version="1.0.1", runtime=None)
     converged.machine.await_answer(converged.service)
     return converged
 

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-3.0-or-later
-"""Real SGLang that takes its time. Each test changes the server that the last one left."""
+"""Real SGLang that takes its time."""
 
 from __future__ import annotations
 
@@ -14,9 +14,11 @@ from lab.shim.lab_faults import SLOW_LOAD_SECONDS
 STALL_TIMEOUT = SLOW_LOAD_SECONDS // 2
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture
 def server():
-    return Server("real-full", Path(__file__).parents[1] / "hosts.yml")
+    converged = Server("real-full", Path(__file__).parents[1] / "hosts.yml")
+    converged.reset()
+    return converged
 
 
 def test_hang_is_given_up_on(server):
@@ -35,7 +37,6 @@ def test_slow_load_is_waited_for(server):
 
 def test_model_by_hub_id_is_downloaded_before_the_old_server_stops(server):
     machine, service = server.machine, changed(server.service, model="HuggingFaceTB/SmolLM2-135M-Instruct")
-    service["env"] = {name: value for name, value in service["env"].items() if name != "LAB_FAULT"}
     run = machine.start("rollout", service)
     machine.await_phase(run, "standby")
     assert machine.host.shell("find /var/lib /var/cache -path '*SmolLM2*' -name model.safetensors")

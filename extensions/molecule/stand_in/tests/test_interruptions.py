@@ -3,13 +3,18 @@
 
 from __future__ import annotations
 
-import random
-
 import pytest
 
-from lab.interruptions import FAULTS, PHASES, require_survival
+from lab.interruptions import require_survival
 
-SELECTION = list(zip(random.Random(3).sample(PHASES, len(FAULTS)), FAULTS, strict=True))
+SELECTION = [
+    ("warm", "kill_controller"),
+    ("standby", "kill_transaction"),
+    ("commit", "kill_container"),
+    ("drain", "fill_disk"),
+    ("restore", "start_second_rollout"),
+    ("fetch", "kill_engines"),
+]
 
 
 @pytest.mark.parametrize(("phase", "fault"), SELECTION)

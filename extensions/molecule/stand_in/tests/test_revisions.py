@@ -90,7 +90,9 @@ def test_failed_restore_is_said_plainly(machine, api):
     assert not run.ok
     assert "down" in run.error.lower()
 
+    # systemd keeps trying. A run that met the server in mid-start would rightly say that it is not serving.
     machine.host.shell("rm /run/lab-broken")
+    machine.await_answer(service)
     machine.deploy(service)
     assert label(machine, api) is None
 
@@ -121,3 +123,21 @@ def test_systemctl_restart_in_mid_swap_leaves_one_good_server(serving, api):
     serving.await_answer(api)
     assert serving.starts(api, restarted) == 1
     assert not serving.deploy(service).changed
+
+
+def test_a_secret_inside_a_json_value_stays_private_and_rolls_back(machine, api):
+    first, second = (changed(api, args={"json-model-override-args": {"secret_key": f"lab-secret-{n}"}}) for n in "12")
+    machine.deploy(first)
+    machine.deploy(second)
+    assert machine.exposed_secrets() == []
+    assert machine.play("rollback", second).ok
+    assert "lab-secret-1" in machine.client(api).request("/server_info").text
+    assert not machine.deploy(first).changed
+
+
+def test_a_rollback_keeps_a_key_that_was_added_and_knows_that_it_has(machine, api):
+    machine.deploy(changed(api, api_key=None, allow_unauthenticated=True))
+    machine.deploy(changed(api, args={"label": "keyed"}))
+    assert machine.play("rollback", api).ok
+    assert not machine.client(changed(api, api_key=None)).generates()
+    assert not machine.deploy(api).changed

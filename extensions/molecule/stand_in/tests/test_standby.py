@@ -92,3 +92,20 @@ def test_stop_ends_at_the_drain_timeout(machine, api):
     machine.deploy(changed(api, drain_timeout=2))
     assert not any(event.get("usage") for event in stream)
     assert machine.client(api).generates()
+
+
+def test_a_drain_longer_than_the_stall_timeout_finds_a_port_that_was_moved_by_hand(machine, api):
+    slow = changed(api, env={"LAB_THROTTLE": "/run/slow"})
+    machine.deploy(slow)
+    edit = "sed -i --follow-symlinks s/30000/30001/ /etc/systemd/system/sglang-api.service"
+    machine.host.shell(f"{edit}; systemctl daemon-reload; systemctl restart sglang-api")
+    moved = changed(api, port=30001, stall_timeout=5)
+    machine.await_answer(moved)
+    machine.host.shell("touch /run/slow")
+    stream = machine.client(moved).stream(2000)
+    next(stream)
+    run = machine.start("rollout", moved, sglang_force=True, sglang_only=["api"])
+    wait_for(lambda: len(machine.events(run, "drain")) > 2 or run.finished, "ten seconds of draining", 120)
+    machine.host.shell("rm /run/slow")
+    assert list(stream)[-1]["usage"]["completion_tokens"] == 2000
+    assert run.wait().ok

@@ -6,7 +6,9 @@ from __future__ import annotations
 import pytest
 
 from lab.deployment import Machine, changed
+from lab.fleet import column
 from lab.hosts import Host
+from lab.processes import wait_for
 
 
 @pytest.mark.parametrize("name", ["debian12", "debian13"])
@@ -108,3 +110,31 @@ def test_failed_first_deploy_leaves_nothing_enabled(machine, api):
     assert "CUDA out of memory" in run.error
     assert machine.active_units() == []
     assert machine.host.shell("find /etc/systemd -name 'sglang-*'") == ""
+
+
+def test_a_server_that_keeps_crashing_is_not_called_unchanged(machine, api):
+    held = changed(api, env={"LAB_HOLD": "/run/hold"})
+    machine.deploy(held)
+    pid = machine.pid(api)
+    machine.host.shell(f"touch /run/hold; kill -KILL {pid}")
+    wait_for(lambda: machine.unit(api, "ActiveState") == "active" and machine.pid(api) not in (0, pid), "a restart", 60)
+    assert "not serving, after 1 crash" in machine.attempt(held).error
+
+
+def test_a_new_drain_timeout_reaches_the_unit_without_a_restart(serving, api):
+    pid, patient = serving.pid(api), changed(api, drain_timeout=600)
+    assert serving.deploy(patient).changed
+    assert (serving.unit(api, "TimeoutStopUSec"), serving.pid(api)) == ("10min", pid)
+    again = serving.deploy(patient)
+    assert not again.changed
+    assert "by hand" not in again.output
+
+    serving.deploy(changed(patient, args={"label": "second"}))
+    assert serving.play("rollback", changed(api, drain_timeout=300)).ok
+    assert serving.unit(api, "TimeoutStopUSec") == "5min"
+
+
+def test_a_secret_that_is_also_a_name_or_an_action_does_not_confuse_the_plan(machine, api):
+    service = changed(api, api_key="api", env={"AUTH_MODE": "none"})
+    assert column(machine.deploy(service, sglang_batch_size=1), "result") == ["changed"]
+    assert column(machine.deploy(service, sglang_batch_size=1), "result") == ["unchanged"]

@@ -62,6 +62,7 @@ class Api(Handler):
         documents = {
             "/v1/models": {"data": [{"id": self.settings["model_path"], "max_model_len": CONTEXT}]},
             "/model_info": {"model_path": self.settings["model_path"], "is_generation": True},
+            "/v1/loads?include=core": {"loads": [{"num_running_reqs": 0, "num_waiting_reqs": 0}]},
             "/server_info": self.settings | figures,
         }
         if self.path in ("/health", "/ready"):

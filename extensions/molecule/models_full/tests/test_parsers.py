@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-3.0-or-later
-"""The tiny models with right and wrong parsers. These tests run in order."""
+"""The tiny models with right and wrong parsers."""
 
 from __future__ import annotations
 
@@ -30,6 +30,7 @@ def parsers_of(server):
     return info["reasoning_parser"], info["tool_call_parser"]
 
 
+@pytest.mark.usefixtures("qwen")
 def test_qwen_markup(server, check, module):
     assert parsers_of(server) == ("qwen3", "qwen")
     assert check(reasoning_parser="qwen3", tool_call_parser="qwen")[0] == ALL_PASSED
@@ -37,6 +38,7 @@ def test_qwen_markup(server, check, module):
     assert {each["status"] for each in health["checks"]} == {"passed"}
 
 
+@pytest.mark.usefixtures("qwen")
 def test_too_few_tokens_is_inconclusive(check):
     assert check(max_tokens=3) == (ALL_PASSED | dict.fromkeys(CHECKS, "inconclusive"), "")
 

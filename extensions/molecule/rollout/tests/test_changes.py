@@ -37,6 +37,7 @@ def test_check_mode_shows_a_pending_change_by_flag(server, machine):
 
 
 def test_adding_parsers_takes_one_restart(server, machine):
+    server.change(reasoning_parser="none", tool_call_parser="none")
     assert "</think>" in server.client.message()["content"]
     run = server.change(**PARSERS)
     assert machine.starts(server.service, run.began) == 1

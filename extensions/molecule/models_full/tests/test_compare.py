@@ -3,6 +3,7 @@ from __future__ import annotations
 
 import json
 
+import pytest
 import yaml
 
 from lab.processes import wait_for
@@ -14,6 +15,7 @@ VARIANTS = {
 }
 
 
+@pytest.mark.usefixtures("qwen")
 def test_killed_comparison_is_run_again_and_ends_on_the_original(server, tmp_path):
     machine, service = server.machine, server.service
     state = machine.host.root / "var/lib/gpufleet/sglang/tiny/state.json"
