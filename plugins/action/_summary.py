@@ -8,6 +8,7 @@ from ansible.utils.display import Display
 
 from ..plugin_utils._fleet import summary
 from ..plugin_utils._fleet.state import Rollout
+from ..plugin_utils._terminal import published
 
 
 class ActionModule(ActionBase):
@@ -17,6 +18,6 @@ class ActionModule(ActionBase):
         super().run(tmp, task_vars)
         rollout = Rollout.load(self._task.args["rollout"])
         Display().display(summary.table(rollout))
-        stats = {"data": {"sglang": summary.statistics(rollout)}, "per_host": False, "aggregate": False}
+        statistics = published("sglang", summary.statistics(rollout))
         # Ansible drops the statistics of a failed task, so failing is left to the next one.
-        return {"changed": False, "ansible_stats": stats, "verdict": summary.verdict(rollout)}
+        return {"changed": False, "verdict": summary.verdict(rollout), **statistics}

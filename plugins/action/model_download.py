@@ -7,7 +7,7 @@ from ..plugin_utils._follower import FollowingAction
 
 
 class ActionModule(FollowingAction):
-    """Calls the module until it has finished. It is no job on the host, whose lock would hold up rollbacks."""
+    """It calls the module until that has finished. A job would hold the host's lock, and so hold up rollbacks."""
 
     def _obtain_result(self) -> dict[str, Any]:
         result: dict[str, Any] = {}

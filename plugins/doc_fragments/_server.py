@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-3.0-or-later
-"""Private to this collection: how a module reaches a running server."""
+"""A module reaches a running server through these options."""
 
 from __future__ import annotations
 

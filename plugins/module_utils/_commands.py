@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-3.0-or-later
-"""Child processes. The detached rollout has no AnsibleModule, so run_command is not an option."""
+"""Programs are run here, since a detached job has no AnsibleModule and so no run_command."""
 
 from __future__ import annotations
 
@@ -31,7 +31,7 @@ def run(
     try:
         stdout, stderr = process.communicate(stdin, timeout)
     except subprocess.TimeoutExpired:
-        # Not waited for: one that is stuck in a driver outlives even this.
+        # It is not waited for, since one that is stuck in a driver outlives even this.
         process.kill()
         raise Failure(f"{argv[0]} did not finish within {timeout:g} s") from None
     if check and process.returncode:

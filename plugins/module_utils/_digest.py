@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-3.0-or-later
-"""Short, stable names for data and for folders that are not ours to copy."""
+"""Data, and folders that are not ours to copy, get short and stable names."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ def digest(data: object) -> str:
 
 
 def fingerprint(path: str) -> str:
-    """Changes when a file is added, removed or rewritten. Reads no contents, so 600 GB cost nothing."""
+    """Tell a folder's states apart by its files' names, sizes and times. No contents are read."""
     if os.path.basename(path) in ("site-packages", "dist-packages") and os.path.isdir(path):
         return digest(sorted(name for name in os.listdir(path) if name.endswith(".dist-info")))
     return digest(sorted(_files(path)))

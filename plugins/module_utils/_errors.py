@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-3.0-or-later
-"""Errors whose text is meant for the operator."""
+"""The text of these errors is meant for the operator."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ class Failure(Exception):
 
 
 class Refused(Failure):
-    """A mistake found before anything was touched."""
+    """A mistake was found before anything was touched."""
 
 
 @contextmanager

@@ -57,7 +57,7 @@ def locked(folder: Path) -> Iterator[None]:
 @contextmanager
 def _replacing(path: Path) -> Iterator[Path]:
     path.parent.mkdir(parents=True, exist_ok=True)
-    # One fixed name, so that the next write clears what a killed one left.
+    # The name is fixed, so that the next write clears what a killed one left.
     draft = path.with_name(f".{path.name}.draft")
     draft.unlink(missing_ok=True)
     try:

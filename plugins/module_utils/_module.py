@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-3.0-or-later
-"""The modules that handle services' secrets share this way of answering."""
+"""The modules share these ways of answering."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from typing import Any, NoReturn
 from ansible.module_utils.basic import AnsibleModule
 
 from . import _paths
-from ._errors import Refused
+from ._errors import Failure, Refused
 from ._report import Report
 from ._secrets import without_echoed_value
 
@@ -51,3 +51,14 @@ def require_root_and_systemd() -> None:
         raise Refused("this needs root on the host: run with --become, or set ansible_become: true")
     if not _paths.VOLATILE_UNITS.is_dir():
         raise Refused("this host does not run systemd")
+
+
+def exit_with(module: AnsibleModule, work: Callable[[], dict[str, Any]]) -> NoReturn:
+    """Exit a module that handles no service's secrets with the work's result and warnings, or with its failure."""
+    try:
+        result = work()
+    except (Failure, OSError) as error:
+        module.fail_json(msg=str(error))
+    for warning in result.pop("warnings", ()):
+        module.warn(warning)
+    module.exit_json(**{"changed": False, **result})

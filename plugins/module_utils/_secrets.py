@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-3.0-or-later
-"""Which settings are secret, and how they are kept out of text."""
+"""Secrets are recognised here, and kept out of text."""
 
 from __future__ import annotations
 
@@ -44,7 +44,7 @@ def secrets_in(env: Mapping[str, Any]) -> list[str]:
 
 
 def without_assigned_secrets(line: str, is_secret: Callable[[str], bool] = is_secret_flag) -> str:
-    """A line of someone's unit file, cut off at the first secret that it names."""
+    """Cut a line of someone's unit file off at the first secret that it names."""
     for found in re.finditer(r"--([\w-]+)[ =]|(\w+)=", line):
         if is_secret(found[1]) if found[1] else is_secret_variable(found[2]):
             return line[: found.end()] + HIDDEN
@@ -59,7 +59,7 @@ def without_echoed_value(complaint: str) -> str:
 
 
 def holds_secret(text: str) -> bool:
-    """In a URL, a header or a field of JSON."""
+    """Look in URLs, headers and the fields of JSON."""
     return bool(Redactor()(text) != text)
 
 

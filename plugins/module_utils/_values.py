@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-3.0-or-later
-"""Text, addresses, keys and flags as people write them, for servers and gateways alike."""
+"""Servers and gateways read text, addresses, keys and flags as people write them."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from typing import Any
 
 from ._errors import Refused
 
-# Where a service listens unless told otherwise. They are SGLang's own defaults too.
+# A service listens here unless told otherwise, as SGLang itself does.
 SERVICE_HOST = "127.0.0.1"
 SERVICE_PORT = 30000
 _LOOPBACK_OF = {"0.0.0.0": "127.0.0.1", "::": "::1"}
@@ -66,7 +66,7 @@ def key(written: object, option: str = "api_key") -> str | None:
 
 
 def flags(args: Mapping[str, Any], *, dashed: bool = False) -> dict[str, Any]:
-    """By their bare names, in which `dashed` also replaces the underscores."""
+    """Return the flags by their bare names, in which `dashed` also replaces the underscores."""
     cleaned: dict[str, Any] = {}
     for written, value in args.items():
         name = (written.replace("_", "-") if dashed else written).strip().lstrip("-")
@@ -83,3 +83,11 @@ def flags(args: Mapping[str, Any], *, dashed: bool = False) -> dict[str, Any]:
 def _text_in(value: Any) -> str:
     items = value if isinstance(value, list) else [value]
     return "".join(item if isinstance(item, str) else json.dumps(item, ensure_ascii=False) for item in items)
+
+
+def is_hub_id(model: str) -> bool:
+    return bool(re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", model, re.ASCII))
+
+
+def present(options: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in options.items() if value is not None}

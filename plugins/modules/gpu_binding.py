@@ -21,10 +21,7 @@ author: gpufleet.inference contributors (@gpufleet)
 requirements: [initramfs-tools]
 extends_documentation_fragment: gpufleet.inference._attributes
 attributes:
-  check_mode:
-    support: full
-  diff_mode:
-    support: full
+  diff_mode: {support: full}
 options:
   nvidia:
     description:
@@ -95,9 +92,9 @@ reboot_reasons:
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils._errors import Failure
 from ..module_utils._gpu.binding import converge
 from ..module_utils._gpu.plan import Request
+from ..module_utils._module import exit_with
 
 
 def main() -> None:
@@ -115,15 +112,8 @@ def main() -> None:
     )
     options = dict(module.params)
     state, live = options.pop("state"), options.pop("live")
-    try:
-        result = converge(
-            Request(**options) if state == "present" else None, allow_live=live, check_mode=module.check_mode
-        )
-    except Failure as error:
-        module.fail_json(msg=str(error))
-    for warning in result.pop("warnings"):
-        module.warn(warning)
-    module.exit_json(**result)
+    request = Request(**options) if state == "present" else None
+    exit_with(module, lambda: converge(request, allow_live=live, check_mode=module.check_mode))
 
 
 if __name__ == "__main__":

@@ -14,8 +14,6 @@ description:
 author: gpufleet.inference contributors (@gpufleet)
 extends_documentation_fragment: gpufleet.inference._attributes
 attributes:
-  check_mode:
-    support: full
   diff_mode:
     support: N/A
     details: This module changes nothing.
@@ -105,16 +103,13 @@ driver:
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils._errors import Failure
 from ..module_utils._gpu.facts import gather
+from ..module_utils._module import exit_with
 
 
 def main() -> None:
     module = AnsibleModule(argument_spec={}, supports_check_mode=True)
-    try:
-        module.exit_json(changed=False, **gather())
-    except Failure as error:
-        module.fail_json(msg=str(error))
+    exit_with(module, gather)
 
 
 if __name__ == "__main__":

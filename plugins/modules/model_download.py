@@ -19,7 +19,6 @@ extends_documentation_fragment:
   - gpufleet.inference._attributes
 attributes:
   check_mode: {support: full, details: "Does not ask the hub, so it checks neither the id nor the free space."}
-  diff_mode: {support: none}
 options:
   id: {description: The model's Hugging Face id., type: str, required: true}
   revision:
@@ -67,8 +66,8 @@ size_bytes:
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils._errors import Failure
 from ..module_utils._models import download, store
+from ..module_utils._module import exit_with
 
 
 def main() -> None:
@@ -82,10 +81,7 @@ def main() -> None:
         "python": {"type": "path"},
     }
     module = AnsibleModule(options, supports_check_mode=True)
-    try:
-        module.exit_json(**store.advance(module.params, check_mode=module.check_mode))
-    except (Failure, OSError) as error:
-        module.fail_json(msg=str(error))
+    exit_with(module, lambda: store.advance(module.params, check_mode=module.check_mode))
 
 
 if __name__ == "__main__":

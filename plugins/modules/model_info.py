@@ -16,9 +16,6 @@ description:
 author: gpufleet.inference contributors (@gpufleet)
 extends_documentation_fragment:
   - gpufleet.inference._attributes
-attributes:
-  check_mode: {support: full}
-  diff_mode: {support: none}
 options:
   path: {description: A folder or the Hugging Face id of a model cached on this host., type: path, required: true}
   revision: {description: "The branch, tag or commit of a Hugging Face id.", type: str, default: main}

@@ -26,8 +26,7 @@ attributes:
   check_mode:
     support: full
     details: On a node that C(gpu_host) has not prepared yet, it warns and reports a change.
-  diff_mode:
-    support: full
+  diff_mode: {support: full}
 options:
   vmid: {description: The container's id., type: int, required: true}
   gpus:
@@ -139,7 +138,8 @@ host_keys: {description: Its public ssh host keys., returned: success, type: lis
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils._errors import Failure
+from ..module_utils._errors import about
+from ..module_utils._module import exit_with
 from ..module_utils._proxmox.changes import Mount
 from ..module_utils._proxmox.container import converge
 from ..module_utils._proxmox.request import Request
@@ -176,13 +176,7 @@ def main() -> None:
     if not module.check_mode:
         options["planned_folders"] = []
     request = Request(mounts=[Mount(**mount) for mount in options.pop("mounts")], **options)
-    try:
-        result = converge(request, check_mode=module.check_mode)
-    except Failure as error:
-        module.fail_json(msg=f"container {request.vmid}: {error}")
-    for warning in result.pop("warnings"):
-        module.warn(warning)
-    module.exit_json(**result)
+    exit_with(module, about(f"container {request.vmid}")(lambda: converge(request, check_mode=module.check_mode)))
 
 
 if __name__ == "__main__":

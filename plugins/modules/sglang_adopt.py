@@ -15,11 +15,6 @@ description:
 version_added: 0.1.0
 author: gpufleet.inference contributors (@gpufleet)
 extends_documentation_fragment: gpufleet.inference._attributes
-attributes:
-  check_mode:
-    support: full
-  diff_mode:
-    support: none
 options:
   dest:
     description: The folder on the controller that gets, or is, the folder C(host_vars).

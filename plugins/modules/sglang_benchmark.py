@@ -21,7 +21,6 @@ extends_documentation_fragment:
   - gpufleet.inference._server
 attributes:
   check_mode: {support: full, details: Checks the options and sends nothing.}
-  diff_mode: {support: none}
 options:
   concurrency: {description: Numbers of clients from 1 to 512., type: list, elements: int, default: [1, 4, 16, 64]}
   rounds: {description: How often each concurrency is measured. The spread is between rounds., type: int, default: 3}

@@ -17,7 +17,6 @@ description:
     Its workers are managed with M(gpufleet.inference.sglang_gateway_worker), without a restart. Needs root.
 extends_documentation_fragment: gpufleet.inference._attributes
 attributes:
-  check_mode: {support: full}
   diff_mode: {support: full}
 options:
   state:

@@ -18,7 +18,6 @@ attributes:
   check_mode:
     support: partial
     details: Compares with the stored list of workers, and asks neither the gateway nor a worker.
-  diff_mode: {support: none}
 options:
   workers:
     description: The workers to change.

@@ -21,7 +21,6 @@ extends_documentation_fragment:
   - gpufleet.inference._server
 attributes:
   check_mode: {support: full, details: The requests are sent in check mode too.}
-  diff_mode: {support: none}
 options:
   skip:
     description: Checks to leave out.

@@ -16,9 +16,6 @@ description:
   - M(gpufleet.inference.sglang_service) builds what it needs by itself. Use this module to build ahead of a rollout,
     for example to validate an upgrade in check mode. The runtime last asked for here is kept even while unused.
 extends_documentation_fragment: gpufleet.inference._attributes
-attributes:
-  check_mode: {support: full}
-  diff_mode: {support: none}
 options:
   version: {description: The SGLang release. V(1.0.1) if left out., type: raw}
   state:

@@ -17,10 +17,7 @@ description:
   - Give one service by O(name) and the options beside it, or several in O(services). Needs root.
 extends_documentation_fragment: gpufleet.inference._attributes
 attributes:
-  check_mode:
-    support: full
-  diff_mode:
-    support: full
+  diff_mode: {support: full}
 options:
   <<: &service
     name:
@@ -71,24 +68,14 @@ options:
         - A hand-written unit to take over, as the playbook C(adopt) writes it. The unit stays as it is until the
           first real change, is then kept as the revision to roll back to, and its name keeps working.
       type: str
-    allow_kill_by_name:
-      description: Let a hand-written unit run its C(pkill) lines when it is restored.
-      type: bool
+    allow_kill_by_name: {description: Let a hand-written unit run its C(pkill) lines when it is restored., type: bool}
     user:
       description: An existing user to run as. If left out, the unprivileged user C(sglang-NAME) is created.
       type: str
-    host:
-      description: The address to listen on. V(127.0.0.1) if left out.
-      type: str
-    port:
-      description: V(30000) if left out.
-      type: int
-    api_key:
-      description: The key that clients must send. It never reaches a command line.
-      type: raw
-    allow_unauthenticated:
-      description: Allow listening beyond loopback without a key.
-      type: bool
+    host: {description: The address to listen on. V(127.0.0.1) if left out., type: str}
+    port: {description: V(30000) if left out., type: int}
+    api_key: {description: The key that clients must send. It never reaches a command line., type: raw}
+    allow_unauthenticated: {description: Allow listening beyond loopback without a key., type: bool}
     reasoning_parser:
       description: V(auto) if left out, which reads the model's chat template; or V(none), or a parser's name.
       type: raw
@@ -100,31 +87,21 @@ options:
         - Any flags that the installed SGLang knows, with hyphens or underscores.
         - A switch takes a boolean, a flag with several values a list, and a JSON flag a mapping.
       type: dict
-    env:
-      description: The server's environment variables. They are also used for downloading its model.
-      type: dict
+    env: {description: The server's environment variables. They are also used for downloading its model., type: dict}
     gpus:
       description: Indices or UUIDs, as C(nvidia-smi) shows them. All are visible if left out.
       type: list
       elements: raw
-    share_gpus:
-      description: Allow other services that also set this to use the same GPUs.
-      type: bool
-    numa_node:
-      description: Bind the server's CPUs and memory to this node.
-      type: int
+    share_gpus: {description: Allow other services that also set this to use the same GPUs., type: bool}
+    numa_node: {description: Bind the server's CPUs and memory to this node., type: int}
     unit:
       description: Extra directives in systemd's syntax, under the keys C(Unit) and C(Service). A list repeats its key.
       type: dict
-    drain_timeout:
-      description: Seconds that running requests get to finish. V(120) if left out.
-      type: int
+    drain_timeout: {description: Seconds that running requests get to finish. V(120) if left out., type: int}
     stall_timeout:
       description: Seconds without progress after which a start is given up. V(300) if left out.
       type: int
-    standby:
-      description: Set to V(false) never to start the new server beside the old one.
-      type: bool
+    standby: {description: Set to V(false) never to start the new server beside the old one., type: bool}
     expect:
       description: What verification asks for, beyond a working server. A change here alone restarts nothing.
       type: dict
@@ -165,11 +142,7 @@ options:
     type: str
     choices: [apply, prepare, rollback, try, verify]
     default: apply
-  only:
-    description: Act only on the services with these names.
-    type: list
-    elements: str
-    default: []
+  only: {description: Act only on the services with these names., type: list, elements: str, default: []}
   force:
     description: Try a configuration again that failed or was rolled back, and carry out O(overwrite).
     type: bool
@@ -179,10 +152,7 @@ options:
     type: list
     elements: str
     version_added: 0.2.0
-  prune:
-    description: After a change, remove the runtimes that no revision needs.
-    type: bool
-    default: true
+  prune: {description: "After a change, remove the runtimes that no revision needs.", type: bool, default: true}
 """
 
 EXAMPLES = r"""

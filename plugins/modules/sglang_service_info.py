@@ -13,20 +13,14 @@ version_added: 0.1.0
 author: gpufleet.inference contributors (@gpufleet)
 extends_documentation_fragment: gpufleet.inference._attributes
 attributes:
-  check_mode:
-    support: full
-  diff_mode:
-    support: N/A
+  diff_mode: {support: N/A}
 options:
   services:
     description: The inventory's services, as for M(gpufleet.inference.sglang_service), to compare the host with.
     type: list
     elements: dict
     default: []
-  runtime:
-    description: The runtime options of those services.
-    type: dict
-    default: {}
+  runtime: {description: The runtime options of those services., type: dict, default: {}}
 """
 
 EXAMPLES = r"""

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-3.0-or-later
-"""Inventory entries as the files that a person would have written, with the secrets set apart."""
+"""Inventory entries become the files that a person would have written, with the secrets set apart."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ _HEADERS = {
 
 
 class _Reference(str):
-    """A template of ours, unlike text that merely looks like one."""
+    """This is a template of ours, unlike text that merely looks like one."""
 
 
 class _Dumper(yaml.SafeDumper):
@@ -29,7 +29,7 @@ class _Dumper(yaml.SafeDumper):
 
 
 def render(entries: Sequence[Mapping[str, Any]]) -> dict[str, str]:
-    """The text of each file, by its name."""
+    """Return the text of each file by its name."""
     vault: dict[str, Any] = {}
     # A key may turn up again, as in a hook that warms the server up.
     redact = Redactor()

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-3.0-or-later
-"""Text for the operator's terminal."""
+"""Results are made fit for the operator's terminal, and for AWX."""
 
 from __future__ import annotations
 
@@ -21,3 +21,8 @@ def table(headings: Sequence[str], rows: Sequence[Sequence[object]]) -> str:
     lines = [list(headings), *([str(cell or "-") for cell in row] for row in rows)]
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
     return "\n".join("  ".join(map(str.ljust, line, widths)).rstrip() for line in lines)
+
+
+def published(name: str, data: object, *, aggregate: bool = False) -> dict[str, object]:
+    """Return the part of a task's result that does what set_stats does."""
+    return {"ansible_stats": {"data": {name: data}, "per_host": False, "aggregate": aggregate}}

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-3.0-or-later
-"""Variables that were meant for this collection, but that nothing in it reads."""
+"""A variable may have been meant for this collection although nothing in it reads that name."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ _READERS = ("roles/*/*/*.yml", "playbooks/*.yml", "plugins/plugin_utils/_fleet/*
 
 
 def misspelt(names: Iterable[str]) -> dict[str, str]:
-    """Each with the variable that it resembles. One that resembles none is the operator's own."""
+    """Pair each name with the variable that it resembles. One that resembles none is the operator's own."""
     root = Path(__file__).parents[2]
     files = (path for pattern in _READERS for path in root.glob(pattern))
     known = {name for path in files for name in _NAME.findall(path.read_text(encoding="utf-8"))}

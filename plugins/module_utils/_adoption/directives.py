@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-3.0-or-later
-"""Which of a hand-written unit's directives go into the inventory, with the values that systemd gives them."""
+"""A hand-written unit's directives go into the inventory with the values that systemd gives them."""
 
 from __future__ import annotations
 
@@ -44,14 +44,15 @@ _NUMA_POLICIES = {"prefer": "preferred", "bind": "bind", "interleave": "interlea
 
 def of_unit(configuration: Configuration, keys: Iterable[str]) -> Directives:
     carried: Directives = {}
-    for key in ("TimeoutStartSec" if key == "TimeoutSec" else key for key in keys):
+    for written in keys:
+        key = "TimeoutStartSec" if written == "TimeoutSec" else written
         if key not in (*ABSORBED, *REPLACED) and (values := list(filter(None, _values(configuration, key)))):
             carried.setdefault(sections()[key], {})[key] = values[0] if len(values) == 1 else values
     return carried
 
 
 def of_process(configuration: Configuration, pid: int) -> dict[str, str]:
-    """What a script may have done to the server, with numactl, taskset, nice or ulimit."""
+    """Find what a script may have done to the server with numactl, taskset, nice or ulimit."""
     found = {}
     if os.sched_getaffinity(pid) != os.sched_getaffinity(1):
         found["CPUAffinity"] = processes.status(pid, "Cpus_allowed_list")
@@ -69,7 +70,7 @@ def of_process(configuration: Configuration, pid: int) -> dict[str, str]:
 
 
 def commands(configuration: Configuration, key: str) -> list[str]:
-    """In a unit's syntax, without our own and those that kill by name."""
+    """Write a hook's commands in a unit's syntax, without our own and those that kill by name."""
     return [
         "".join(_COMMAND_PREFIXES.get(flag, "") for flag in flags) + " ".join(map(syntax.quoted, words))
         for words, flags in configuration.commands(key)

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-3.0-or-later
-"""From a way of starting SGLang to the inventory entry that means the same."""
+"""A way of starting SGLang is turned into the inventory entry that means the same."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ from .._sglang.launch_line import LaunchLine
 from .._values import SERVICE_HOST, SERVICE_PORT
 from . import hazards
 
-# Set anew at each start, by systemd, a shell or a rollout.
+# systemd, a shell or a rollout sets these anew at each start.
 _AMBIENT = re.compile(
     r"INVOCATION_ID|JOURNAL_STREAM|SYSTEMD_EXEC_PID|MEMORY_PRESSURE_\w+|NOTIFY_SOCKET|WATCHDOG_\w+|PIDFILE|MAINPID"
     r"|(CACHE|STATE|LOGS|RUNTIME|CONFIGURATION|CREDENTIALS)_DIRECTORY|(OLD)?PWD|SHLVL|_|USER|LOGNAME|SHELL|PS1|GPUFLEET_GATE"
@@ -37,7 +37,7 @@ class Start:
 
 
 def entry_of(start: Start) -> dict[str, Any]:
-    """Explicit wherever a new service's default would differ."""
+    """Write the entry, which is explicit wherever a new service's default would differ."""
     if unknown := [option for option in start.line.interpreter_options if option != "-u"]:
         raise Refused(f"the interpreter is given {unknown[0]}, which cannot be carried over")
     python = _interpreter(start)
@@ -66,7 +66,7 @@ def entry_of(start: Start) -> dict[str, Any]:
 
 
 def without_env(line: LaunchLine, env: Mapping[str, str]) -> tuple[list[str], dict[str, str]]:
-    """Moves what a leading `env NAME=value` sets out of the launcher, and into the environment."""
+    """Move what a leading `env NAME=value` sets out of the launcher, and into the environment."""
     launcher, env = list(line.launcher), dict(env)
     if launcher and os.path.basename(launcher[0]) == "env" and not "".join(launcher[1:2]).startswith("-"):
         del launcher[0]

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-3.0-or-later
-"""What is dangerous about a hand-written unit."""
+"""A hand-written unit can be dangerous in these ways."""
 
 from __future__ import annotations
 

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-3.0-or-later
-"""What a hand-written unit really runs, from systemd and from its process."""
+"""systemd and the process tell what a hand-written unit really runs."""
 
 from __future__ import annotations
 
@@ -28,16 +28,16 @@ _CONTAINER_TOOLS = re.compile(r"docker(-compose)?|podman|nerdctl|ctr|apptainer|s
 class Observation:
     configuration: Configuration
     entry: dict[str, Any]
-    # The server's own process, which is not always the unit's main one; 0 if it is not running.
+    # This is the server's own process, not always the unit's main one, or 0 if it is not running.
     pid: int
     hazards: list[str]
     notes: list[str]
-    # None where a script stands between the two.
+    # It is None where a script stands between the unit and the server.
     matches_unit: bool | None
 
 
 def observe(unit: str) -> Observation:
-    """Refuses, with the reason, a unit that an inventory cannot express."""
+    """Describe a unit, or refuse one that an inventory cannot express."""
     configuration = Configuration(unit)
     _require_movable(configuration)
     status = control.status(unit)
@@ -77,7 +77,7 @@ def as_running(pid: int, launcher: list[str]) -> Start:
 
 
 def as_written(configuration: Configuration) -> Start | None:
-    """What the unit's next start would run; None if that is a script."""
+    """Return what the unit's next start would run, or None if that is a script."""
     line = launch_line.parse(configuration.argv())
     if not line:
         return None

@@ -12,6 +12,7 @@ from typing import TypeVar
 
 from .._http import Client, RequestFailed, TimedOut
 from .._sglang.server import CHAT, start_mark
+from .._sglang.subjects import is_untouched
 from . import capacity, health, reasoning, tools
 from .background import in_background
 from .expectations import CHECK_NAMES, Expectations
@@ -142,3 +143,13 @@ def _last_call(probe: Probe) -> None:
     except RequestFailed as error:
         if not is_busy(error):
             raise
+
+
+def blocking(outcomes: list[Outcome], previous: list[Outcome], touched: set[str]) -> list[Outcome]:
+    """Return the failures, less those that the old revision had too, in settings that this change leaves alone."""
+    known = set() if "model" in touched else {outcome.name for outcome in previous if outcome.status == "failed"}
+    return [
+        outcome
+        for outcome in outcomes
+        if outcome.status == "failed" and not (outcome.name in known and is_untouched(outcome.name, touched))
+    ]

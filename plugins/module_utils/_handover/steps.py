@@ -6,14 +6,13 @@ from __future__ import annotations
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from .._errors import Failure, Refused
-from .._plan.change import Change
+from .._plan.change import Change, Done
 from .._preparation.validate import Validator
 from .._report import Report
 from .._service.request import Action
-from .._service.revision import Revision
 from .._service.store import Store
 from .._systemd import control
 from . import commit, restore, tidying, verification
@@ -23,16 +22,6 @@ from .outgoing import Outgoing
 from .swap import Swap
 
 _RENAMING = "systemd can move a unit's name to or from a hand-written unit only while neither runs"
-
-
-@dataclass(frozen=True)
-class Done:
-    """A change ended with this revision serving, and came about in this way."""
-
-    revision: Revision | None = None
-    outage: float | None = None
-    handover: str | None = None
-    plain_because: str | None = None
 
 
 class Handover:

@@ -11,7 +11,7 @@ from .._errors import Failure
 from .._host import accounts, memory, nvidia
 from .._report import Report
 from .._service.revision import Revision
-from .._sglang import leftovers, standby
+from .._sglang import resources, standby
 from .._sglang.command import stale_lock_removal
 from .._systemd import control
 from . import warming
@@ -108,7 +108,7 @@ class Swap:
         # RemoveIPC does not act while a standby runs as the same user.
         for old in self.outgoing:
             if (account := accounts.find(old.revision.user)) and accounts.is_ours(account):
-                leftovers.remove_segments(account.pw_uid)
+                resources.remove_segments(account.pw_uid)
 
     def _watching(self, watch: Callable[[], None]) -> Callable[[], None]:
         def watch_all() -> None:

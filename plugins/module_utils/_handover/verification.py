@@ -8,7 +8,7 @@ from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
 from typing import Any, get_args
 
-from .._checks import known_failures, suite
+from .._checks import suite
 from .._checks.outcome import Status
 from .._http import Client
 from .._report import Report
@@ -48,7 +48,7 @@ def verify(
         touched = settings.touched(previous.settings, revision.settings, replaced_keys)
         if previous.expect != expect:
             touched.add("expect")
-        blocking = known_failures.blocking(outcomes, previous.checks, touched)
+        blocking = suite.blocking(outcomes, previous.checks, touched)
     for outcome in outcomes:
         if outcome.status == "failed" and outcome not in blocking:
             report.warn(f"The check {outcome.name} fails, as it did before this change: {outcome.message}")

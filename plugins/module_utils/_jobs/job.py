@@ -1,12 +1,11 @@
 # SPDX-License-Identifier: GPL-3.0-or-later
-"""Work that runs in a transient unit, so that it outlives the connection that asked for it."""
+"""A job keeps its request, events and result in a folder, where a later module can follow it."""
 
 from __future__ import annotations
 
 import json
 import time
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -21,33 +20,12 @@ _GATHER_SECONDS = 2
 _SILENT_SECONDS = 20
 
 
-@dataclass(frozen=True)
 class Job:
-    name: str
-
-    @property
-    def folder(self) -> Path:
-        return RUNS / self.name
-
-    @property
-    def events(self) -> Path:
-        return self.folder / "events.jsonl"
-
-    @property
-    def request(self) -> Path:
-        return self.folder / "request.json"
-
-    @property
-    def code(self) -> Path:
-        return self.folder / "code"
-
-    @property
-    def started(self) -> Path:
-        return self.folder / "started"
-
-    @property
-    def collected(self) -> Path:
-        return self.folder / "collected"
+    def __init__(self, name: str) -> None:
+        self.name, self.folder = name, RUNS / name
+        self.request, self.code = self.folder / "request.json", self.folder / "code"
+        self.events = self.folder / "events.jsonl"
+        self.started, self.collected = self.folder / "started", self.folder / "collected"
 
     def result(self) -> dict[str, Any] | None:
         return _records.read(dict, self.folder / "result.json")
@@ -55,11 +33,8 @@ class Job:
     def finish(self, result: dict[str, Any]) -> None:
         _records.write(self.folder / "result.json", result)
 
-    def running(self) -> bool:
-        return latest() == self and busy()
-
     def news(self, after: int, *, collect: bool) -> dict[str, Any]:
-        """Waits for events beyond the first `after`, or for the outcome. With `collect`, no later run reports that."""
+        """Wait for events beyond the first `after`, or for the outcome. With `collect`, no later run reports that."""
         events, outcome = self._follow(after)
         if outcome and collect:
             with suppress(FileNotFoundError):
@@ -73,7 +48,7 @@ class Job:
             ended = not self.request.exists()
             waited = time.monotonic() - began
             if ended or waited >= _GATHER_SECONDS:
-                ended = ended or not self.running()
+                ended = ended or history()[-1:] != [self.name] or not busy()
                 events = self._events()[after:]
                 if ended:
                     lost = {"failed": True, "msg": "the rollout ended without a result; run it again to recover"}
@@ -89,15 +64,13 @@ class Job:
         return [json.loads(line) for line in text.split("\n")[:-1]]
 
 
-def history() -> list[Job]:
-    """Jobs since the host booted, oldest first."""
-    return [
-        Job(marker.parent.name) for marker in sorted(RUNS.glob("*/started"), key=lambda path: path.stat().st_mtime_ns)
-    ]
+def history() -> list[str]:
+    """Name the jobs since the host booted, oldest first."""
+    return [marker.parent.name for marker in sorted(RUNS.glob("*/started"), key=lambda path: path.stat().st_mtime_ns)]
 
 
 def latest() -> Job | None:
-    return next(reversed(history()), None)
+    return next(map(Job, reversed(history())), None)
 
 
 def busy() -> bool:

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-3.0-or-later
-"""Starting a job from inside a module."""
+"""A module starts a job from its own code."""
 
 from __future__ import annotations
 
@@ -42,7 +42,7 @@ def answer(entry: str, request: dict[str, Any], at_once: Callable[[], object], *
 
 
 def _unfinished(*, uncollected: bool) -> Job | None:
-    """The job that is still running or, with `uncollected`, whose result nobody has seen."""
+    """Find the job that still runs or, with `uncollected`, whose result nobody has seen."""
     job = jobs.latest()
     if job and ((job.request.exists() and jobs.busy()) or (uncollected and not job.collected.exists())):
         return job
@@ -75,7 +75,7 @@ def _start(entry: str, request: dict[str, Any]) -> Job:
         with zipfile.ZipFile(sys.modules[__name__].__spec__.loader.archive) as archive:  # type: ignore[union-attr]
             archive.extractall(job.code)
         (job.code / "__main__.py").write_text(_MAIN.format(entry=entry, request=str(job.request)))
-        # Plain words only: systemd 252 garbles a transient unit's semicolons when it reloads.
+        # The words are plain, since systemd 252 garbles a transient unit's semicolons when it reloads.
         python = [sys.executable, "-IB", str(job.code)]
         recover = " ".join(map(syntax.quoted, [*python, "recover", job.name]))
         # The recovery may have to load a model. Short of memory, the kernel should pick us, never a server.
@@ -93,4 +93,4 @@ def _forget_old_jobs() -> None:
     kept = jobs.history()[-_JOBS_KEPT:]
     for job in (Job(folder.name) for folder in jobs.RUNS.iterdir()):
         _files.remove(job.request)
-        _files.remove(job.code if job in kept else job.folder)
+        _files.remove(job.code if job.name in kept else job.folder)

@@ -18,8 +18,8 @@ from typing import Any
 from .. import _files, _paths
 from .._errors import Failure, Refused
 from .._report import Report
+from .._values import is_hub_id
 from .hub import File, Hub, Listing, is_masked
-from .names import is_hub_id
 from .repository import Repository
 from .shards import read_weights
 

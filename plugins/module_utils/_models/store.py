@@ -12,10 +12,9 @@ from typing import Any
 from .. import _files
 from .._errors import Refused
 from .._report import Report
-from .._values import text
+from .._values import is_hub_id, text
 from . import download
 from .hub import Hub
-from .names import is_hub_id
 from .repository import Repository
 
 

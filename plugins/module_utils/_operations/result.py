@@ -3,14 +3,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 
-from .._plan.change import Change
+from .._plan.change import Change, Done
 from .._report import Report
 from .._service import settings
 from .._service.request import Action, Operation, Result, ServiceResult
-from .._service.revision import Revision
 
 _PAST_TENSE = {
     Action.NONE: "unchanged",
@@ -24,11 +23,8 @@ _PAST_TENSE = {
 }
 
 
-def of_plan(operation: Operation, changes: Sequence[Change], report: Report) -> Result:
-    return of_services(operation, changes, [planned(change, report) for change in changes])
-
-
-def of_services(operation: Operation, changes: Sequence[Change], services: list[ServiceResult]) -> Result:
+def of(operation: Operation, changes: Collection[Change], report: Report, done: Mapping[str, Done]) -> Result:
+    services = [_service(change, done.get(change.name), report) for change in changes]
     return Result(
         operation=operation,
         changed=any(service.done for service in services),
@@ -40,18 +36,19 @@ def of_services(operation: Operation, changes: Sequence[Change], services: list[
     )
 
 
-def planned(change: Change, report: Report) -> ServiceResult:
-    validated = change.validated if change.action.starts_server else None
-    found = ServiceResult(change.name, change.action, False, list(change.reasons), validated)
-    return serving(replace(found, phases=report.seconds(change.name)), change.live if change.service.runs else None)
-
-
-def serving(service: ServiceResult, revision: Revision | None) -> ServiceResult:
-    if not revision:
-        return service
-    return replace(
-        service, revision=revision.number, version=revision.version, url=revision.url, checks=revision.checks
+def _service(change: Change, done: Done | None, report: Report) -> ServiceResult:
+    found = ServiceResult(
+        name=change.name,
+        action=change.action,
+        reasons=list(change.reasons),
+        validated=change.validated if change.action.starts_server else None,
+        phases=report.seconds(change.name),
     )
+    if done:
+        found = replace(found, done=True, outage=done.outage, handover=done.handover, plain_because=done.plain_because)
+    if change.service.runs and (live := done.revision if done else change.live):
+        found = replace(found, revision=live.number, version=live.version, url=live.url, checks=live.checks)
+    return found
 
 
 def _sentence(service: ServiceResult) -> str:

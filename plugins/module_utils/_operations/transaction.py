@@ -10,18 +10,18 @@ from typing import Any
 from .. import _paths, _records
 from .._errors import Failure, about, explain
 from .._handover import restore, verification
-from .._handover.steps import Done, Handover, change_in_place
+from .._handover.steps import Handover, change_in_place
 from .._host.processes import Process
 from .._jobs import launch, worker
 from .._jobs.job import Job
 from .._plan import claims
-from .._plan.change import Change
+from .._plan.change import Change, Done
 from .._plan.decide import Plan, require_not_rejected
 from .._preparation import fetch, validate
 from .._preparation.validate import Validator
 from .._report import Report
 from .._runtime import prune
-from .._service.request import Action, Operation, Request, Result, ServiceResult
+from .._service.request import Action, Operation, Request, Result
 from .._service.store import interpreters_in_use
 from . import result
 from .planning import make_plan
@@ -37,7 +37,7 @@ def answer(request: Request, report: Report, *, check_mode: bool) -> object:
             return None
         plan = make_plan(request, report)
         has_work = plan.pending or (request.operation is Operation.VERIFY and plan.changes)
-        return None if has_work else result.of_plan(request.operation, plan.changes, report)
+        return None if has_work else result.of(request.operation, plan.changes, report, {})
 
     return launch.answer(__name__, _records.encode(request), at_once, check_mode=check_mode)
 
@@ -136,14 +136,7 @@ class Transaction:
         return failures
 
     def _result(self) -> Result:
-        changes, operation = list(self._changes.values()), self._request.operation
-        found = result.of_services(operation, changes, list(map(self._service, changes)))
+        operation = self._request.operation
+        found = result.of(operation, self._changes.values(), self._report, self._done)
         would_change = self._check_mode and operation is not Operation.PREPARE and bool(found.pending)
         return replace(found, changed=found.changed or self._fetched or would_change)
-
-    def _service(self, change: Change) -> ServiceResult:
-        found = result.planned(change, self._report)
-        if done := self._done.get(change.name):
-            found = result.serving(replace(found, done=True), done.revision)
-            return replace(found, outage=done.outage, handover=done.handover, plain_because=done.plain_because)
-        return found

@@ -57,3 +57,13 @@ class Change:
         """Return the parsers that `auto` has chosen before, which stay for as long as the model does."""
         live, model = self.live, (self.service.model, self.service.model_revision)
         return live.chosen if live and (live.model, live.settings.get("model_revision")) == model else {}
+
+
+@dataclass(frozen=True)
+class Done:
+    """A change ended with this revision serving, and came about in this way."""
+
+    revision: Revision | None = None
+    outage: float | None = None
+    handover: str | None = None
+    plain_because: str | None = None

@@ -47,7 +47,8 @@ def require_fit(revision: Revision) -> list[str]:
     hardware = fit.Hardware([gpu.total for gpu in gpus if gpu.total], memory.limit(), memory.available())
     found = fit.review(revision.flags, hardware)
     if len(gpus) > 1:
-        found += resources.shared_memory(shutil.disk_usage("/dev/shm").total, shutil.disk_usage("/dev/shm").free)
+        usage = shutil.disk_usage(resources.SHARED_MEMORY)
+        found += resources.shared_memory(usage.total, usage.free)
     return found
 
 

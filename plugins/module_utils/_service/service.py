@@ -12,13 +12,12 @@ from typing import Any
 from .. import _values
 from .._checks.expectations import Expectations
 from .._errors import Refused, about
-from .._models.names import is_hub_id
 from .._runtime.recipe import DEFAULT_VERSION, Recipe, parse_version
 from .._secrets import secrets_in
 from .._sglang import command
 from .._sglang.flags import Flags, first_reading, is_secret
 from .._systemd.syntax import Directive
-from .._values import require_passable
+from .._values import is_hub_id, present, require_passable
 from . import unit_option
 
 # "sglang-" and the name make a user name, of which Linux allows 32 characters.
@@ -108,16 +107,16 @@ def parse(entry: Mapping[str, Any], runtime: Mapping[str, Any]) -> Service:
 
 def read(entry: Mapping[str, Any], runtime: Mapping[str, Any]) -> Service:
     """Read each option that is given, without asking whether they make a whole service."""
-    given = _present(entry)
+    given = present(entry)
     name = given["name"] = _values.text(given.get("name"), "a service's name")
     if not _NAME.fullmatch(name):
         raise Refused(f"each service needs a name of 1 to 25 letters, digits, '.', '-' or '_', not {name!r}")
     with about(name):
         policy = Policy(**{each.name: given.pop(each.name) for each in fields(Policy) if each.name in given})
         given = {option: _READERS[option](value) if option in _READERS else value for option, value in given.items()}
-        if "python" in given and ("version" in given or _present(given.get("runtime", {}))):
+        if "python" in given and ("version" in given or present(given.get("runtime", {}))):
             raise Refused("python names your own interpreter, so version and runtime cannot be given with it")
-        given["runtime"] = {**_present(runtime), **_present(given.get("runtime", {}))}
+        given["runtime"] = {**present(runtime), **present(given.get("runtime", {}))}
         given["directives"] = unit_option.parse(given.pop("unit", {}))
         return Service(policy=policy, entry=_without_keys(entry), **given)
 
@@ -138,13 +137,9 @@ def _require_sound(service: Service) -> None:
     Expectations.from_options(service.policy.expect)
 
 
-def _present(options: Mapping[str, Any]) -> dict[str, Any]:
-    return {name: value for name, value in options.items() if value is not None}
-
-
 def _without_keys(entry: Mapping[str, Any]) -> dict[str, Any]:
-    kept = {name: value for name, value in _present(entry).items() if name not in ("api_key", "state")}
-    kept |= {name: _present(kept[name]) for name in ("runtime", "expect") if name in kept}
+    kept = {name: value for name, value in present(entry).items() if name not in ("api_key", "state")}
+    kept |= {name: present(kept[name]) for name in ("runtime", "expect") if name in kept}
     args = {name: value for name, value in kept.get("args", {}).items() if not is_secret(name)}
     return {name: value for name, value in {**kept, "args": args}.items() if value != {}}
 

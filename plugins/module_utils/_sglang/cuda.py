@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-3.0-or-later
-"""Whether an interpreter could run SGLang on this host's driver and compile its kernels. Needs no model."""
+"""An interpreter must be able to run SGLang on this host's driver, and to compile its kernels."""
 
 from __future__ import annotations
 
@@ -24,17 +24,17 @@ _SEE_THE_DEVICES = "Are /dev/nvidia-uvm and the GPUs open to this user?"
 
 @dataclass(frozen=True)
 class Facts:
-    # The release that torch was built for, such as "13.2"; None without torch or for a build without CUDA.
+    # torch was built for this release, such as "13.2". It is None without torch or for a build without CUDA.
     torch_cuda: str | None = None
     toolkit: str = ""
     has_nvcc: bool = False
     has_ninja: bool = False
     packages: list[str] = field(default_factory=list)
-    # Why libcuda cannot be loaded. Otherwise the newest CUDA that it serves, such as 13000, and cuInit's result.
+    # Either libcuda cannot be loaded, or it serves CUDA up to a number such as 13000, and cuInit has a status.
     load_error: str = ""
     driver_cuda: int = 0
     status: int = 0
-    # The major compute capability of the first GPU.
+    # This is the major compute capability of the first GPU.
     generation: int = 0
 
 
@@ -53,7 +53,7 @@ def probe(python: str, **identity: Any) -> Facts:
 
 
 def judge(facts: Facts, flags: Flags, *, has_gpus: bool, has_served: bool) -> list[str]:
-    """Refuses what cannot work and returns warnings. One that has served has shown what it can do without."""
+    """Refuse what cannot work, and return warnings. One that has served has shown what it can do without."""
     if not (facts.torch_cuda or has_gpus):
         return []
     _require_driver(facts)

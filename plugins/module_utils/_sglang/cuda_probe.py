@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-3.0-or-later
-"""Runs in the *service's* interpreter, as its user: prints what CUDA would find there, without importing torch."""
+"""This runs in the service's interpreter, as its user, and prints what CUDA would find there."""
 
 from __future__ import annotations
 
@@ -36,7 +36,7 @@ def _driver() -> dict[str, Any]:
 
 
 def _toolkit() -> str:
-    """In the order in which FlashInfer and DeepGEMM look. Neither looks in NVIDIA's wheels."""
+    """Look where FlashInfer and DeepGEMM look, which is never in NVIDIA's wheels."""
     nvcc = shutil.which("nvcc")
     found = os.path.dirname(os.path.dirname(nvcc)) if nvcc else "/usr/local/cuda"
     return os.environ.get("CUDA_HOME") or os.environ.get("CUDA_PATH") or found

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-3.0-or-later
-"""Known ways in which SGLang fails, and the likely cure of each."""
+"""SGLang is known to fail in these ways, each of which has a likely cure."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ _OTHER_LIBCUDA = (
     "The libcuda that was loaded does not match the version of the kernel driver. Take any compat or stubs folder off "
     "LD_LIBRARY_PATH and ld.so.conf, remove a container's own driver, and after an upgrade reboot the node."
 )
-# By CUDA's own numbers.
+# The numbers are CUDA's own.
 CUDA_ERRORS = {
     34: _OTHER_LIBCUDA,
     802: (
@@ -174,7 +174,7 @@ def pool_is_starved(kv_tokens: int, context: int) -> bool:
 
 
 def starved_pool(log: list[str]) -> tuple[str, str]:
-    """The error and cure of a server that runs with next to no KV pool, or two empty strings."""
+    """Return the error and cure of a server with next to no KV pool, or two empty strings."""
     for line in log:
         found = re.search(r"max_total_num_tokens=(\d+),.* context_len=(\d+)", line)
         if found and pool_is_starved(pool := int(found[1]), context := int(found[2])):

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-3.0-or-later
-"""Read SGLang's log: how far a start came, its first real error, and what to do about it."""
+"""SGLang's log tells how far a start came, its first real error, and what to do about it."""
 
 from __future__ import annotations
 
@@ -60,12 +60,11 @@ class Diagnosis:
 class _Finding:
     number: int
     text: str
-    fatal: bool = False  # SGLang itself said that this ended it
-    context: str = ""  # the rest of the message, and the exceptions that wrapped it
+    fatal: bool = False  # SGLang itself said that this ended it.
+    context: str = ""  # This holds the rest of the message, and the exceptions that wrapped it.
 
 
 def stage_of(line: str) -> str | None:
-    """A short label for the stage that this line announces, if it does."""
     if "server_args=" not in line and (counts := _SHARDS.findall(line)):
         return f"loading weights {counts[-1]}"
     return next((label for pattern, label in _STAGES if re.search(pattern, line)), None)
@@ -82,7 +81,7 @@ def diagnose(lines: Iterable[str]) -> Diagnosis:
     known = [finding for finding in real if finding.fatal or cure_for(finding.text + finding.context)]
     if first := next(iter(known or real or findings), None):
         if "address already in use" in first.text.lower() and stage == "ready":
-            stage = "starting the HTTP server"  # the port's holder answered the warm-up
+            stage = "starting the HTTP server"  # The port's holder answered the warm-up.
         if compiler := _compiler_error(first, log):
             return Diagnosis(stage, compiler[:_ERROR_LENGTH], cure_for(f"{compiler}\nninja: build stopped"))
         return Diagnosis(stage, first.text[:_ERROR_LENGTH], cure_for(first.text + first.context))
@@ -90,7 +89,7 @@ def diagnose(lines: Iterable[str]) -> Diagnosis:
 
 
 def stall_cure(lines: Iterable[str]) -> str:
-    """Advice for a start that went silent."""
+    """Give advice for a start that went silent."""
     stage = _last_stage(list(_cleaned(lines)))
     return next((cure for start, cure in STALL_CURES if stage.startswith(start)), "")
 
@@ -113,7 +112,7 @@ def _last_stage(log: list[str]) -> str:
 
 
 def _findings(log: list[str]) -> Iterator[_Finding]:
-    """Each error in order. A chain of tracebacks is one error: its root, in the context of the rest."""
+    """Yield each error in order. A chain of tracebacks is one error: its root, in the context of the rest."""
     current: _Finding | None = None
     in_traceback = chained = fatal = False
     for number, raw in enumerate(log):

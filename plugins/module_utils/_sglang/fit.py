@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-3.0-or-later
-"""Whether a model, its flags and the hardware go together. Only what is certain is refused."""
+"""A model, its flags and the hardware have to go together. Only what is certain is refused."""
 
 from __future__ import annotations
 
@@ -22,8 +22,8 @@ _USE_TARGET_STATES = ("EAGLE", "EAGLE3", "NEXTN", "DFLASH")
 
 @dataclass(frozen=True)
 class Hardware:
-    gpu_bytes: Sequence[int]  # of each GPU that the service uses here; empty or 0 where unknown
-    host_bytes: int  # all the memory that the service could ever have
+    gpu_bytes: Sequence[int]  # Where the service's GPUs are unknown, it is empty or has a 0.
+    host_bytes: int  # The service could never have more.
     free_host_bytes: int
 
 
@@ -34,7 +34,7 @@ class Finding:
 
 
 def review(flags: Flags, hardware: Hardware) -> list[str]:
-    """Refuses what cannot work and returns warnings. A model that is no local folder is left to SGLang."""
+    """Refuse what cannot work, and return warnings. A model that is no local folder is left to SGLang."""
     model = _local(flags, "model-path", "load-format")
     draft = _local(flags, "speculative-draft-model-path", "speculative-draft-load-format")
     findings = assess(model, draft, flags, hardware) if model else []

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-3.0-or-later
-"""From `args` as people write them to flags, by the grammar of the installed SGLang's own parser."""
+"""`args` as people write them become flags, by the grammar of the installed SGLang's own parser."""
 
 from __future__ import annotations
 
@@ -13,22 +13,22 @@ from .._errors import Refused
 from .._secrets import is_secret_flag
 from .._values import looks_like_a_version
 
-# Full flag names, without dashes, to their words. A switch has none.
+# Each flag's full name, without dashes, maps to its words. A switch has none.
 Flags = dict[str, list[str]]
 _TRUTHS = {"true": True, "yes": True, "on": True, "1": True, "false": False, "no": False, "off": False, "0": False}
 _NEGATIVE_NUMBER = re.compile(r"-\d+|-\d*\.\d+")
 
 
 class Rule(TypedDict, total=False):
-    name: str  # the full name, where this spelling is an alias
-    takes: str  # nothing, optional, many or repeats; absent for one value
-    type: str  # int, float or custom; absent for text
+    name: str  # An alias has the full name here.
+    takes: str  # It is nothing, optional, many or repeats, and absent for one value.
+    type: str  # It is int, float or custom, and absent for text.
     choices: list[str]
     deprecated: str
-    removed: str  # SGLang's own advice
+    removed: str  # This is SGLang's own advice.
 
 
-# Every spelling that a parser accepts.
+# A grammar has every spelling that a parser accepts.
 Grammar = dict[str, Rule]
 # These flags have to be recognised before any SGLang can be asked for its grammar.
 WELL_KNOWN: Grammar = {
@@ -91,7 +91,8 @@ def argv(flags: Flags, grammar: Grammar) -> list[str]:
     line = []
     for name, words in flags.items():
         repeats = grammar.get(name, {}).get("takes") == "repeats"
-        for group in [[word] for word in words] if repeats else [words]:
+        groups = [[word] for word in words] if repeats else [words]
+        for group in groups:
             # As a word of its own, such a value would be read as a flag.
             joined = len(group) == 1 and group[0].startswith("-")
             line += [f"--{name}={group[0]}"] if joined else [f"--{name}", *group]
@@ -99,13 +100,13 @@ def argv(flags: Flags, grammar: Grammar) -> list[str]:
 
 
 def meaning(name: str, words: list[str], grammar: Grammar) -> str:
-    """Text that is equal for equal values, however they were written."""
+    """Return text that is equal for equal values, however they were written."""
     values = [_value(word, grammar.get(name, {}).get("type")) for word in words]
     return values[0] if len(values) == 1 else json.dumps(values, ensure_ascii=False) if values else "true"
 
 
 def objections(flags: Flags, grammar: Grammar) -> list[str]:
-    """Every flag and value that the parser would refuse. The parser itself stops at the first."""
+    """Name every flag and value that the parser would refuse. The parser itself stops at the first."""
     current = [name for name, rule in grammar.items() if not rule.get("removed")]
     found: list[str] = []
     doubts: list[str] = []
@@ -117,7 +118,7 @@ def objections(flags: Flags, grammar: Grammar) -> list[str]:
         elif rule.get("removed"):
             found.append(rule["removed"])
         elif rule.get("choices"):
-            for word in (word for word in words if word not in rule["choices"]):
+            for word in sorted(set(words) - set(rule["choices"])):
                 advice = _hint(_near(word, rule["choices"])) or f" Choose from {', '.join(rule['choices'])}."
                 # A converter may turn it into a choice, which only the parser can tell.
                 (doubts if "type" in rule else found).append(f"invalid choice {word!r} for --{name}.{advice}")
@@ -125,13 +126,13 @@ def objections(flags: Flags, grammar: Grammar) -> list[str]:
 
 
 def is_value(word: str) -> bool:
-    """Whether argparse takes the word for a value, not for a flag."""
+    """Tell whether argparse takes the word for a value, not for a flag."""
     spaced = " " in word and not re.match(r"--[\w-]+=", word)
     return not word.startswith("-") or word == "-" or spaced or bool(_NEGATIVE_NUMBER.fullmatch(word))
 
 
 def number(flags: Flags, name: str, default: float) -> float:
-    """A flag's numeric value. Text that is no number is the real parser's to refuse."""
+    """Text that is no number is the real parser's to refuse."""
     try:
         return float(flags[name][0])
     except (KeyError, IndexError, ValueError):

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-3.0-or-later
-"""SGLang's launch gate: a started server waits at it, before it takes any memory for weights."""
+"""A started server waits at SGLang's launch gate, before it takes any memory for weights."""
 
 from __future__ import annotations
 
@@ -48,7 +48,7 @@ def remove_shield(name: str) -> None:
 
 
 def shield(name: str, port: int) -> None:
-    # "New" packets only, so that a later outgoing connection may use the port.
+    # Only new connections are dropped, so that a later outgoing one may use the port.
     rule = f'iif != "lo" tcp dport {port} tcp flags & (syn | ack) == syn drop'
     table = f"table inet {name} {{\n chain gate {{\n type filter hook input priority -10;\n {rule}\n }}\n}}\n"
     run(["nft", "--file", "-"], stdin=_without_table(name) + table)

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-3.0-or-later
-"""Runs in the *service's* interpreter, as its user: reports SGLang's grammar, then judges a command line.
+"""This runs in the service's interpreter, as its user. It reports SGLang's grammar, then judges a command line.
 
 The exchange is JSON lines on standard input and output, which keeps keys out of the process list.
 """
@@ -44,7 +44,7 @@ def _deprecation(action: argparse.Action) -> str | None:
 
 
 def _retired_variables() -> dict[str, dict[str, str]]:
-    """SGLang's own lists. It would stop at the first variable that it refuses."""
+    """Read SGLang's own lists. It would stop at the first variable that it refuses."""
     registry = sys.modules.get("sglang.srt.environ")
     removed = dict(getattr(registry, "REMOVED_ENVS", {}))
     for name in os.environ:

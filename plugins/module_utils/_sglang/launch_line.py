@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-3.0-or-later
-"""Reading a command line that starts SGLang. No grammar is at hand, since that would mean importing it."""
+"""A command line that starts SGLang is read without a grammar, which would take an import."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from .._errors import Refused
 from .._host import processes
 from .flags import WELL_KNOWN, is_value, known_name
 
-# Programs that adjust a process and then become it.
+# These programs adjust a process and then become it.
 LAUNCHERS = ("numactl", "taskset", "nice", "ionice", "chrt", "stdbuf", "prlimit", "setpriv", "env")
 MENTION = re.compile(r"sglang\.launch_server|sglang\s+serve")
 _PYTHON = re.compile(r"python[\d.]*")
@@ -23,13 +23,13 @@ _PYTHON = re.compile(r"python[\d.]*")
 @dataclass(frozen=True)
 class LaunchLine:
     launcher: list[str]
-    # An interpreter, or the `sglang` script.
+    # It is an interpreter, or the `sglang` script.
     program: str
     interpreter_options: list[str]
     arguments: list[str]
 
     def args(self) -> dict[str, Any]:
-        """As the inventory would have them. Of a repeated flag the last counts."""
+        """Return the flags as the inventory would have them. Of a repeated flag the last counts."""
         words = list(self.arguments)
         if words and is_value(words[0]):
             words.insert(0, "--model-path")
@@ -47,7 +47,7 @@ class LaunchLine:
 
 
 def parse(argv: Sequence[str]) -> LaunchLine | None:
-    """None unless `argv` is SGLang's server itself, behind launchers at most."""
+    """Return None unless `argv` is SGLang's server itself, behind launchers at most."""
     names = [os.path.basename(word) for word in argv]
     start = next((index for index, name in enumerate(names) if name == "sglang" or _PYTHON.fullmatch(name)), None)
     if start is None or (start and names[0] not in LAUNCHERS):
@@ -94,7 +94,7 @@ def _as_written(values: list[str]) -> Any:
 
 
 def _typed(word: str) -> str | int | float:
-    """A number only where it is written back the same, and is no version such as 3.5."""
+    """Make a number only where it is written back the same, and is no version such as 3.5."""
     for kind, form in ((int, r"-?\d{1,15}"), (float, r"0\.\d+")):
         if re.fullmatch(form, word) and str(kind(word)) == word:
             return kind(word)

@@ -18,19 +18,19 @@ _ASSUMED_CONTEXT = 4096
 class Server:
     model: str
     endpoint: str = CHAT
-    described: bool = False  # a gateway may not pass on /server_info
-    context: int = 0  # 0 where the server does not say
+    described: bool = False  # A gateway may not pass on /server_info.
+    context: int = 0  # It is 0 where the server does not say.
     kv_tokens: int = 0
     kv_capped: bool = False
     reasoning_parser: str | None = None
     tool_call_parser: str | None = None
     speculation: str | None = None
-    partial_role: str = ""  # why it cannot answer a prompt by itself
+    partial_role: str = ""  # This says why it cannot answer a prompt by itself.
     start_mark: str = ""
 
     @property
     def room(self) -> int:
-        """The most tokens that one request can hold."""
+        """One request can hold at most so many tokens."""
         return min(filter(None, (self.context or _ASSUMED_CONTEXT, self.kv_tokens)))
 
 
@@ -83,7 +83,7 @@ def generation(prompt: str, tokens: int) -> tuple[str, dict[str, Any]]:
 
 
 def start_mark(client: Client) -> str:
-    """A value that differs from one start to the next. The scheduler has to be alive to give it."""
+    """Return a value that differs from one start to the next, and that only a live scheduler gives."""
     return _start_mark(_optional(client, "/server_info"))
 
 

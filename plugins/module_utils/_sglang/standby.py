@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-3.0-or-later
-"""Whether a new server may wait at its gate beside the old one, and how much it may take meanwhile."""
+"""A new server may wait at its gate beside the old one only under these conditions."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from .flags import Flags, Grammar, number
 # Each would make the new server claim a port or a peer that the old one holds, or run several gates on one port.
 _EXCLUSIVE = ("nccl-port", "dist-init-addr", "enable-dp-attention", "grpc-port", "use-ray", "weight-cache-mode")
 _SINGLE = ("nnodes", "dp-size", "attn-dp-size")
-# Four times what a standby takes: 612 MiB alone on a GPU, about 1 GiB with others over PCIe, and 2.5 over NVLink.
+# These are four times what a standby takes: 612 MiB alone, about 1 GiB over PCIe, and 2.5 over NVLink.
 _HEADROOM_ALONE, _HEADROOM_SHARED, _HEADROOM_NVLINK = 5 * GIB // 2, 5 * GIB, 10 * GIB
 _LARGEST_SHARE = 0.25
 
@@ -44,7 +44,7 @@ def obstacle(
 
 
 def unshareable(gpus: Sequence[str], exclusive: Sequence[str]) -> str | None:
-    """Why a second process cannot, or cannot safely, be put on these GPUs."""
+    """Say why a second process cannot safely be put on these GPUs."""
     if exclusive:
         return f"GPU {exclusive[0]} is in exclusive-process compute mode"
     if any(gpu.startswith("MIG-") for gpu in gpus):

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-3.0-or-later
-"""Having the target interpreter's own SGLang judge a command line."""
+"""The target interpreter's own SGLang judges a command line."""
 
 from __future__ import annotations
 
@@ -24,16 +24,16 @@ _TIME_LIMIT = 600
 @dataclass(frozen=True)
 class Installation:
     version: str
-    # The sglang package first, then the folders of installed packages.
+    # The sglang package comes first, then the folders of installed packages.
     folders: list[str]
     grammar: Grammar
-    # By variable: why SGLang will not start with it, or what it says to use instead.
+    # These say by variable why SGLang will not start with it, or what to use instead.
     refused_variables: dict[str, str] = field(default_factory=dict)
     advice: dict[str, str] = field(default_factory=dict)
 
 
 class Validation:
-    """Begins importing SGLang at once, so that the caller can do other work meanwhile."""
+    """It begins to import SGLang at once, so that the caller can do other work meanwhile."""
 
     def __init__(self, python: str, **identity: Any) -> None:
         self._python = python

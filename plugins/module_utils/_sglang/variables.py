@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-3.0-or-later
-"""Environment variables that an installed SGLang no longer reads."""
+"""An installed SGLang may no longer read some of its environment variables."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ _RETIRED = b"\n_DEPRECATED_ENVS"
 
 
 def dead_variables(package: Path, names: Iterable[str]) -> list[str]:
-    """Those of SGLang's own variables among `names` that the code in the folder `package` does not use."""
+    """Select those of SGLang's own variables that the code in `package` does not use."""
     unseen = {name for name in names if name.startswith(("SGLANG_", "SGL_"))}
     for source in _sources(package):
         if not unseen:

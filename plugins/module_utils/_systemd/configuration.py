@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-3.0-or-later
-"""A unit's configuration, as systemd has loaded it."""
+"""A unit's configuration is read as systemd has loaded it."""
 
 from __future__ import annotations
 
@@ -32,26 +32,26 @@ class Configuration:
         return self.shown.get(name, [""])[0]
 
     def exact(self, name: str, interface: str = "Service") -> Any:
-        """A property with its structure, which `systemctl show` flattens."""
+        """Return a property with its structure, which `systemctl show` flattens."""
         label = re.sub(r"^\d|[^A-Za-z0-9]", lambda found: f"_{ord(found[0]):02x}", self.unit)
         target = ["org.freedesktop.systemd1", f"/org/freedesktop/systemd1/unit/{label}"]
         reply = run(["busctl", "--json=short", "get-property", *target, f"org.freedesktop.systemd1.{interface}", name])
         return json.loads(reply.stdout)["data"]
 
     def commands(self, directive: str) -> list[tuple[list[str], list[str]]]:
-        """Each command's words, with specifiers resolved but not variables, and its flags such as ignore-failure."""
+        """Return each command's words, with specifiers but not variables resolved, and its flags."""
         lines = self.exact(f"{directive}Ex") if self.value(directive) else []
         return [([line[0] if line[1][0].startswith("/") else line[1][0], *line[1][1:]], line[2]) for line in lines]
 
     @cached_property
     def files(self) -> list[str]:
-        """Its own, without the drop-ins that every service has."""
+        """List its own files, without the drop-ins that every service has."""
         drop_ins = [path for path in self.exact("DropInPaths", "Unit") if "/service.d/" not in path]
         return [self.value("FragmentPath"), *drop_ins]
 
     @cached_property
     def environment(self) -> dict[str, str]:
-        """What its next start would be given."""
+        """Return what its next start would be given."""
         env = variables(self.exact("Environment"))
         if files := self.exact("EnvironmentFiles"):
             env |= dict(_environment_with(files).items() - _environment_with([]).items())
@@ -59,7 +59,7 @@ class Configuration:
         return {name: value for name, value in env.items() if name not in unset and f"{name}={value}" not in unset}
 
     def argv(self) -> list[str]:
-        """What its next start would run."""
+        """Return what its next start would run."""
         commands = self.commands("ExecStart")
         if len(commands) != 1:
             raise Refused(f"it has {len(commands)} ExecStart lines")
@@ -70,7 +70,7 @@ class Configuration:
 
 
 def expand(word: str, env: Mapping[str, str]) -> list[str]:
-    """systemd's rules: $NAME alone is split into words, ${NAME} is not, and $$ is a dollar."""
+    """In systemd, $NAME alone is split into words, ${NAME} is not, and $$ is a dollar."""
     if not re.match(r"\$[^{$]", word):
         return [re.sub(r"\$\$|\$\{(\w+)\}", lambda found: env.get(found[1], "") if found[1] else "$", word)]
     value = env.get(word[1:], "")
@@ -83,13 +83,13 @@ def expand(word: str, env: Mapping[str, str]) -> list[str]:
 
 
 def keys_in(text: str) -> list[str]:
-    """The directives that a text mentions. What they come to is systemd's to say."""
+    """List the directives that a text mentions."""
     return [key for key in dict.fromkeys(_KEY.findall(text)) if key in sections()]
 
 
 @cache
 def sections() -> dict[str, str]:
-    """The section of every directive that this systemd knows for a service."""
+    """Map every directive that this systemd knows for a service to its section."""
     listing = run(["/lib/systemd/systemd", "--dump-configuration-items"]).stdout
     blocks = re.findall(r"^\[(Unit|Service)\]\n([^\[]*?)(?=^\[|\Z)", re.sub(r"=.*", "=", listing), re.MULTILINE)
     return {key: section for section, block in blocks for key in _KEY.findall(block)}

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-3.0-or-later
-"""Asking and instructing systemd."""
+"""systemd is asked and instructed through systemctl."""
 
 from __future__ import annotations
 
@@ -27,7 +27,7 @@ class Status:
 
     @property
     def up(self) -> bool:
-        """Running, or about to be after a crash."""
+        """It runs, or is about to after a crash."""
         return self.state not in ("inactive", "failed", "deactivating")
 
     def pids(self) -> list[int]:

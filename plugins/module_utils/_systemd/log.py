@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-3.0-or-later
-"""A unit's log."""
+"""A unit's log is read from journald."""
 
 from __future__ import annotations
 
@@ -17,10 +17,9 @@ _ENTRY = re.compile(r"(\d+\.\d+) \S+: (.*)")
 
 
 def read(unit: str, since: float) -> list[str]:
-    """What the unit has logged, up to the last MOST_LINES lines."""
-    # Returns once journald has stored everything that was logged before.
+    # This returns once journald has stored everything that was logged before.
     run(["journalctl", "--sync"], check=False)
-    # Not --lines: beside --since, systemd 252 counts them from the start.
+    # Beside --since, systemd 252 would count --lines from the start.
     with spawn([*_query(unit, since), "--output=cat"], stderr=STDOUT) as process:
         return list(deque((line.rstrip("\n")[:_LONGEST_LINE] for line in process.stdout or ()), MOST_LINES))
 
@@ -33,7 +32,7 @@ class Follower:
         threading.Thread(target=self._collect, daemon=True).start()
 
     def news(self) -> Iterator[tuple[float, str]]:
-        """The time and text of each line since the last call. Never waits."""
+        """Yield the time and text of each line since the last call, without waiting."""
         for _entry in range(self._entries.qsize()):
             yield self._entries.get()
 

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-3.0-or-later
-"""Text in systemd's formats, such that a process receives exactly the values given."""
+"""Text is written in systemd's formats, such that a process receives exactly the values given."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ class Directive(NamedTuple):
 
 
 def quoted(text: str) -> str:
-    """One word of a directive that expands specifiers but no variables."""
+    """Quote one word of a directive that expands specifiers but no variables."""
     if _PLAIN_WORD.fullmatch(text):
         return text
     text = re.sub(r'[\\"]', r"\\\g<0>", text).replace("%", "%%")
@@ -25,7 +25,7 @@ def quoted(text: str) -> str:
 
 
 def command(argv: Sequence[str]) -> str:
-    """The value of an Exec directive, with each flag on a line of its own."""
+    """Write the value of an Exec directive, with each flag on a line of its own."""
     # systemd expands no variables in the program's own path.
     words = [quoted(argv[0]), *(quoted(word.replace("$", "$$")) for word in argv[1:])]
     return " ".join(f"\\\n    {word}" if word.lstrip('"').startswith("--") else word for word in words)

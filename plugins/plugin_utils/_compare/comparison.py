@@ -7,37 +7,39 @@ import json
 import re
 import time
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from ...module_utils._errors import Failure, Refused
 from ...module_utils._records import decode
 from ...module_utils._service.request import Action, Operation, ServiceResult
+from ...module_utils._values import present
+from .._terminal import published
 from . import page, results, variants
 
 # It runs a module on the host, in check mode if so told, and returns the result.
 Module = Callable[[str, dict[str, Any], bool], dict[str, Any]]
 
 
+@dataclass
 class Comparison:
-    def __init__(
-        self,
-        host: str,
-        services: Sequence[Any],
-        options: Mapping[str, Any],
-        module: Module,
-        show: Callable[[str], None],
-    ) -> None:
-        if not isinstance(options["benchmark"], Mapping):
+    host: str
+    services: Sequence[Any]
+    options: Mapping[str, Any]
+    module: Module
+    show: Callable[[str], None]
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.options["benchmark"], Mapping):
             raise Refused("sglang_compare_benchmark must be a dictionary; -e name=value gives text, so use -e @FILE.")
-        self._host, self._options, self._module, self._show = host, options, module, show
-        self._original = variants.original(services, options["service"])
-        self._variants = variants.expand(self._original, options["variants"])
-        self._levels = levels(options["concurrency"])
+        self._original = variants.original(self.services, self.options["service"])
+        self._variants = variants.expand(self._original, self.options["variants"])
+        self._levels = levels(self.options["concurrency"])
         self._outcomes: dict[str, dict[str, Any]] = {}
 
     def run(self, *, check_mode: bool) -> dict[str, Any]:
-        began, folder = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime()), Path(self._options["output"]).expanduser()
+        began, folder = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime()), Path(self.options["output"]).expanduser()
         self._benchmark(self._levels, check_mode=True)
         # A rollback is due where an interrupted comparison has left a variant.
         if self._transact(self._original, check_mode=True).action not in (Action.NONE, Action.ROLLBACK):
@@ -46,7 +48,7 @@ class Comparison:
         if not check_mode:
             folder.mkdir(parents=True, exist_ok=True)
         for name, variant in self._variants.items():
-            self._show(f"Validate {name}")
+            self.show(f"Validate {name}")
             try:
                 self._transact(variant, Operation.PREPARE, check_mode=check_mode)
             except Failure as failure:
@@ -60,21 +62,21 @@ class Comparison:
             # The report comes before the way back, so that a failure there does not cost the results.
             report = self._report(folder, began)
         finally:
-            self._show("Return to the original")
+            self.show("Return to the original")
             self._transact(self._original)
         return {**report, "changed": True}
 
     def _measure(self, name: str, variant: variants.Service) -> None:
         stage = "deploy"
         try:
-            self._show(f"Deploy {name}")
+            self.show(f"Deploy {name}")
             # The other variants' runtimes are about to be needed.
             serving = self._transact(variant, Operation.TRY, prune=False)
             if not serving.done:
                 serving = self._transact(variant, Operation.VERIFY)
             stage, measured = "carry the load", []
             for level in self._levels:
-                self._show(f"Measure {name} at concurrency {level}")
+                self.show(f"Measure {name} at concurrency {level}")
                 measured += self._benchmark([level], url=serving.url, api_key=variant.get("api_key"))
         except Failure as failure:
             self._fail(name, stage, failure)
@@ -82,25 +84,18 @@ class Comparison:
             self._outcomes[name] = {"levels": measured, "checks": [vars(check) for check in serving.checks]}
 
     def _fail(self, name: str, stage: str, failure: Failure) -> None:
-        self._show(f"{name} failed to {stage}: {failure}")
+        self.show(f"{name} failed to {stage}: {failure}")
         self._outcomes[name] = {"stage": stage, "error": str(failure)}
 
     def _report(self, folder: Path, began: str) -> dict[str, Any]:
-        about = {"host": self._host, "time": began}
-        document = results.document(self._original, self._options["variants"], self._outcomes, about)
-        stem = folder / f"{self._host}-{self._original['name']}-{re.sub('[-:]', '', began)}"
+        about = {"host": self.host, "time": began}
+        document = results.document(self._original, self.options["variants"], self._outcomes, about)
+        stem = folder / f"{self.host}-{self._original['name']}-{re.sub('[-:]', '', began)}"
         Path(f"{stem}.json").write_text(json.dumps(document, indent=4, sort_keys=True), encoding="utf-8")
         Path(f"{stem}.html").write_text(page.page(document), encoding="utf-8")
-        published = {"summary": results.summary(document), "winners": document["winners"]}
-        return {
-            "failed": not document["winners"],
-            "msg": "\n".join([*published["summary"], f"report: {stem}.html"]),
-            "ansible_stats": {
-                "data": {"sglang_compare": {self._host: published}},
-                "per_host": False,
-                "aggregate": True,
-            },
-        }
+        found = {"summary": results.summary(document), "winners": document["winners"]}
+        result = {"failed": not found["winners"], "msg": "\n".join([*found["summary"], f"report: {stem}.html"])}
+        return result | published("sglang_compare", {self.host: found}, aggregate=True)
 
     def _transact(
         self, service: variants.Service, operation: Operation = Operation.APPLY, check_mode: bool = False, **more: bool
@@ -109,12 +104,11 @@ class Comparison:
         return decode(ServiceResult, result["services"][0])
 
     def _benchmark(self, concurrency: list[int], check_mode: bool = False, **server: object) -> list[Any]:
-        arguments = {**self._options["benchmark"], **server, "concurrency": concurrency, "validate_certs": False}
-        given = {name: value for name, value in arguments.items() if value is not None}
-        return list(self._call("sglang_benchmark", given, check_mode)["levels"])
+        arguments = {**self.options["benchmark"], **server, "concurrency": concurrency, "validate_certs": False}
+        return list(self._call("sglang_benchmark", present(arguments), check_mode)["levels"])
 
     def _call(self, module: str, arguments: dict[str, Any], check_mode: bool) -> dict[str, Any]:
-        result = self._module(module, arguments, check_mode)
+        result = self.module(module, arguments, check_mode)
         if result.get("failed"):
             raise Failure(result.get("msg"))
         return result

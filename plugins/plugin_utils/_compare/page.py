@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-3.0-or-later
-"""The result of a comparison as one HTML page that loads nothing and runs no script."""
+"""A comparison is shown as one HTML page that loads nothing and runs no script."""
 
 from __future__ import annotations
 

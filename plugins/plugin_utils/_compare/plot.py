@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-3.0-or-later
-"""One figure by concurrency, as SVG: a line for each variant, with bars from its lowest to its highest round."""
+"""A plot has a line for each variant, with bars from its lowest to its highest round."""
 
 from __future__ import annotations
 
@@ -8,14 +8,14 @@ from collections.abc import Mapping, Sequence
 from html import escape
 from typing import Any
 
-# Okabe and Ito's palette, which readers with any colour vision can tell apart.
+# Readers with any colour vision can tell the colours of Okabe and Ito's palette apart.
 _COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#777777")
 _LEFT, _RIGHT, _TOP, _BOTTOM = 56, 350, 12, 212
 _INSET = 20
 
 
 def colour(position: int) -> str:
-    """Beyond the palette, hues a golden angle apart, so that no two variants share one."""
+    """Beyond the palette, hues are a golden angle apart, so that no two variants share one."""
     return _COLOURS[position] if position < len(_COLOURS) else f"hsl({position * 137.5 % 360:g} 55% 45%)"
 
 
@@ -38,7 +38,7 @@ def plot(entries: Sequence[Mapping[str, Any]], figure: str, title: str) -> str:
         parts.append(f'<path class="grid" d="M{_LEFT} {y(tick)}H{_RIGHT}"/>')
         parts.append(f'<text x="{_LEFT - 6}" y="{y(tick) + 4}" text-anchor="end">{tick:,.10g}</text>')
     for position, entry in enumerate(entries):
-        # Side by side, so that bars do not hide each other.
+        # The bars stand side by side, so that they do not hide each other.
         shift = round(min(4, _INSET / len(entries)) * (position - (len(entries) - 1) / 2), 1)
         points = sorted(
             (x(level["concurrency"]) + shift, *map(level[figure].get, ("median", "low", "high")))
@@ -55,7 +55,7 @@ def plot(entries: Sequence[Mapping[str, Any]], figure: str, title: str) -> str:
 
 
 def _ticks(highest: float) -> list[float]:
-    """Round numbers from zero, in at most five steps."""
+    """Choose round numbers from zero, in at most five steps."""
     highest = highest or 1
     unit = 10.0 ** math.floor(math.log10(highest / 5))
     step = next(unit * factor for factor in (1, 2, 5, 10, 20) if unit * factor * 5 >= highest)

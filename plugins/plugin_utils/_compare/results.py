@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-3.0-or-later
-"""The result of a comparison as one document, without secrets."""
+"""The result of a comparison is one document, without secrets."""
 
 from __future__ import annotations
 
@@ -24,27 +24,15 @@ def document(
     for name in changes:
         variant, outcome = variants.apply(service, name, changes[name]), outcomes[name]
         redact.add(_secrets(variant))
-        entries.append(
-            {
-                "name": name,
-                "status": "failed" if "error" in outcome else "measured",
-                "levels": [],
-                "checks": [],
-                **outcome,
-                "yaml": _to_paste(variant, changes[name] or {}),
-            }
-        )
-    found = {
-        "service": service["name"],
-        "model": service.get("model"),
-        "variants": entries,
-        "winners": winners(entries),
-    }
+        status, pasted = "failed" if "error" in outcome else "measured", _to_paste(variant, changes[name] or {})
+        entries.append({"name": name, "status": status, "levels": [], "checks": [], **outcome, "yaml": pasted})
+    found = {"service": service["name"], "model": service.get("model"), "variants": entries}
+    found["winners"] = winners(entries)
     return {"format": FORMAT, **about, **redact(found, keep=IDENTIFIERS)}
 
 
 def winners(entries: Sequence[Mapping[str, Any]]) -> list[dict[str, Any]]:
-    """By throughput, at each concurrency. A lead is `clear` when the rounds of the first two do not overlap."""
+    """Rank by throughput at each concurrency. A lead is `clear` when the rounds of the first two do not overlap."""
     speeds: dict[int, dict[str, Any]] = {}
     for entry in entries:
         for level in entry["levels"]:
@@ -90,7 +78,7 @@ def _secrets(variant: variants.Service) -> list[str]:
 
 
 def _to_paste(variant: variants.Service, changes: Mapping[str, Any]) -> str:
-    """The options that the variant changes, each in full."""
+    """Write the options that the variant changes, each in full."""
     options = {option: variant.get(option) for option in changes}
     for option, hides in (("args", is_secret), ("env", is_secret_variable)):
         if options.get(option):

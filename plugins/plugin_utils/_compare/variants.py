@@ -9,6 +9,7 @@ from typing import Any
 from ...module_utils._errors import Refused
 from ...module_utils._service.options import SERVICE
 from ...module_utils._sglang.flags import known_name
+from ...module_utils._values import present
 
 Service = dict[str, Any]
 _MERGED = ("args", "env", "unit", "expect")
@@ -44,12 +45,12 @@ def apply(service: Service, name: str, changes: Any) -> Service:
     changes = {} if changes is None else changes
     _require_sound(service, name, changes)
     merged = {
-        option: _present(_keyed(option, service.get(option)) | _keyed(option, changes[option]))
+        option: present(_keyed(option, service.get(option)) | _keyed(option, changes[option]))
         for option in _MERGED
         if changes.get(option)
     }
     emptied = {option for option in _MERGED if changes.get(option) == {}}
-    return _present({**service, **{key: changes[key] for key in changes if key not in emptied}, **merged})
+    return present({**service, **{key: changes[key] for key in changes if key not in emptied}, **merged})
 
 
 def _require_sound(service: Service, name: str, changes: Any) -> None:
@@ -63,10 +64,10 @@ def _require_sound(service: Service, name: str, changes: Any) -> None:
         # A version that is left out means the one that runs, which this variant would change for those after it.
         raise Refused(f"the variant {name} sets a version or python, so the service must state its own too")
     for option in _MERGED:
-        present = _keyed(option, service.get(option))
+        known = _keyed(option, service.get(option))
         for key, value in _keyed(option, changes.get(option)).items():
             # Otherwise a misspelt key would have the original measured under the variant's name.
-            if value is None and key not in present:
+            if value is None and key not in known:
                 raise Refused(f"the variant {name} removes {key} from {option}, but the service does not set it")
 
 
@@ -80,7 +81,3 @@ def _keyed(option: str, values: Mapping[str, Any] | None) -> dict[str, Any]:
     if option != "args":
         return dict(values or {})
     return {known_name(str(key)): value for key, value in (values or {}).items()}
-
-
-def _present(options: Mapping[str, Any]) -> dict[str, Any]:
-    return {key: value for key, value in options.items() if value is not None}

@@ -81,8 +81,9 @@ def arrange(fleet: Sequence[Replica], actions: Actions, batch_size: int) -> list
 
 def _changing(fleet: Sequence[Replica], actions: Actions) -> dict[str, list[Replica]]:
     by_host: dict[str, list[Replica]] = {}
-    for replica in (each for each in fleet if each.name in actions):
-        by_host.setdefault(replica.host, []).append(replica)
+    for replica in fleet:
+        if replica.name in actions:
+            by_host.setdefault(replica.host, []).append(replica)
     return by_host
 
 

@@ -21,13 +21,14 @@ def standing_workers(fleet: Sequence[Replica], gateway: str, rollout: Rollout | 
     """List the workers before any change. One that is about to change is left to its wave, and joins once verified."""
     rows = {row.name: row for row in rollout.rows} if rollout else {}
     entries = []
-    for replica in (each for each in fleet if gateway in each.gateways):
-        row = rows.get(replica.name)
-        settled = bool(row and row.outcome is Standing.UNCHANGED)
-        if replica.runs and not (row and row.action is Action.START):
-            entries.append({"name": replica.name, "url": replica.url, "state": "present" if settled else "known"})
-        elif not replica.runs and (settled or not rollout):
-            entries.append({"name": replica.name, "state": "absent"})
+    for replica in fleet:
+        if gateway in replica.gateways:
+            row = rows.get(replica.name)
+            settled = bool(row and row.outcome is Standing.UNCHANGED)
+            if replica.runs and not (row and row.action is Action.START):
+                entries.append({"name": replica.name, "url": replica.url, "state": "present" if settled else "known"})
+            elif not replica.runs and (settled or not rollout):
+                entries.append({"name": replica.name, "state": "absent"})
     return entries
 
 
@@ -37,9 +38,9 @@ def capacity(rollout: Rollout, services: Mapping[str, Sequence[str]], undo: bool
     stopped = {replica.name for replica in stopping}
     running = {row.name: row.url for row in rollout.rows}
     models: dict[str, Entry] = {}
-    for replica in (each for each in stopping if not each.gateways):
+    for replica in stopping:
         peers = batches.peers(replica, rollout.fleet)
-        if wanted := batches.minimum(replica, len(peers)):
+        if not replica.gateways and (wanted := batches.minimum(replica, len(peers))):
             if replica.model not in models:
                 staying = [_url(peer, running.get(peer.name)) for peer in peers if peer.name not in stopped]
                 models[replica.model] = {"name": replica.model, "leaving": [], "staying": staying, "min_replicas": 0}

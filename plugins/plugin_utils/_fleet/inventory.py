@@ -51,7 +51,7 @@ def read(hostvars: Hostvars, servers: Sequence[str], gateways: Sequence[str]) ->
             replicas += [_replica(host, variables, each, fronts) for each in _services(variables)]
     for gateway, only in fronts.items():
         _require_known(hostvars, gateway, set(only) - {replica.service for replica in replicas})
-    _require_own_addresses(replicas)
+    _require_own_addresses([each for each in replicas if each.runs and each.reachable])
     return replicas
 
 
@@ -105,7 +105,7 @@ def _require_known(hostvars: Hostvars, gateway: str, unknown: set[str]) -> None:
 def _require_own_addresses(replicas: Sequence[Replica]) -> None:
     """Two replicas at one address would each be taken for live by the other's answer."""
     owners: dict[tuple[str, str], str] = {}
-    for replica in (each for each in replicas if each.runs and each.reachable):
+    for replica in replicas:
         for pool in replica.gateways or [replica.model]:
             if (owner := owners.setdefault((pool, replica.url), replica.name)) != replica.name:
                 raise Refused(f"{owner} and {replica.name} are both at {replica.url}: set each host's sglang_address")

@@ -17,7 +17,7 @@ _NOT_RUNNING = "gpu_containers_not_running"
 _CHECKED_BY_THE_PLAN = ("sglang_min_replicas", "sglang_batch_size", "sglang_revert_on_failure")
 
 
-@dataclass(frozen=True)
+@dataclass
 class Plays:
     # The first returns a variable's value or the default, and the second the hosts that match a pattern.
     variable: Callable[[str, Any], Any]
@@ -28,6 +28,11 @@ class Plays:
     undo: bool = False
     # The tasks of a wave register their results under these names.
     registered: Mapping[str, str] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        self._hostvars, self._groups = self.variable("hostvars", None), self.variable("groups", {})
+        self._host, self._batch = self.variable("inventory_hostname", ""), self.variable("ansible_play_batch", [])
+        self._group = self.variable("sglang_group", "sglang_servers")
 
     def first_hosts(self) -> list[Any]:
         # An extra variable would otherwise seem to have chosen the operation.
@@ -65,9 +70,9 @@ class Plays:
 
     def batch_hosts(self) -> list[str]:
         """If the first play had no hosts, the plan is that of an earlier import of the playbook, for another group."""
-        order = self._stored.get("order")
+        order = self._stored.get("order", [])
         servers = self._servers if order else []
-        return [host for host in order or () if host in servers]
+        return [host for host in order if host in servers]
 
     def waves(self) -> list[int]:
         return list(range(len(self._rollout.waves_of(self._host, self.undo))))
@@ -111,26 +116,6 @@ class Plays:
     def _results(self, host: str) -> state.Wave:
         variables = self._hostvars[host]
         return state.Wave.of(**{step: variables.get(name, {}) for step, name in self.registered.items()})
-
-    @property
-    def _hostvars(self) -> Any:
-        return self.variable("hostvars", None)
-
-    @property
-    def _host(self) -> str:
-        return str(self.variable("inventory_hostname", ""))
-
-    @property
-    def _batch(self) -> Any:
-        return self.variable("ansible_play_batch", [])
-
-    @property
-    def _groups(self) -> Any:
-        return self.variable("groups", {})
-
-    @property
-    def _group(self) -> Any:
-        return self.variable("sglang_group", "sglang_servers")
 
     @property
     def _servers(self) -> list[str]:

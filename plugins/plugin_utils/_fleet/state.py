@@ -145,8 +145,9 @@ def record(rollout: Rollout, host: str, services: Sequence[str], wave: Wave, und
         rollout.fail(host, _message(guard))
     # A gateway that cannot be reached says nothing about the server.
     if _trouble(wave.returning) and not wave.returning.get("unreachable"):
-        for row in (row for row in rows if row.outcome is Standing.CHANGED):
-            row.outcome = Standing.FAILED_BEHIND_GATEWAY
+        for row in rows:
+            if row.outcome is Standing.CHANGED:
+                row.outcome = Standing.FAILED_BEHIND_GATEWAY
     if undo and any(map(_trouble, (wave.capacity, wave.leaving, wave.change, wave.returning))):
         rollout.reverts = {}
 
@@ -175,8 +176,9 @@ def _switch(value: Any, variable: str) -> bool:
 
 def _schedule(rollout: Rollout, arranged: list[list[str]], actions: batches.Actions, check_mode: bool) -> None:
     numbers = {host: number for number, batch in enumerate(arranged, 1) for host in batch}
-    for row in (row for row in rollout.rows if row.name in actions):
-        row.batch = numbers[row.host]
+    for row in rollout.rows:
+        if row.name in actions:
+            row.batch = numbers[row.host]
     if not check_mode:
         rollout.batches = arranged
         rollout.waves = batches.waves(rollout.fleet, actions)

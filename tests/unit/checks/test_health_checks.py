@@ -10,7 +10,7 @@ from ansible_collections.gpufleet.inference.plugins.module_utils._checks.expecta
     Expectations,
     Prompt,
 )
-from ansible_collections.gpufleet.inference.plugins.module_utils._checks.known_failures import blocking
+from ansible_collections.gpufleet.inference.plugins.module_utils._checks.suite import blocking
 from ansible_collections.gpufleet.inference.plugins.module_utils._errors import Refused
 from ansible_collections.gpufleet.inference.plugins.module_utils._http import Client
 from scripted_server import WEATHER, Answer, ScriptedServer, failed

@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: GPL-3.0-or-later
 import pytest
-from ansible_collections.gpufleet.inference.plugins.module_utils._checks.known_failures import blocking
 from ansible_collections.gpufleet.inference.plugins.module_utils._checks.outcome import Outcome
+from ansible_collections.gpufleet.inference.plugins.module_utils._checks.suite import blocking
 
 
 @pytest.mark.parametrize(

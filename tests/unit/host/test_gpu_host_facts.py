@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 from ansible_collections.gpufleet.inference.plugins.module_utils._host import nvidia, processes
-from ansible_collections.gpufleet.inference.plugins.module_utils._sglang import leftovers
+from ansible_collections.gpufleet.inference.plugins.module_utils._sglang import resources
 from ansible_collections.gpufleet.inference.plugins.module_utils._sglang.gate import Gate
 
 
@@ -57,11 +57,11 @@ def test_tritons_assembler_for_blackwell_counts_as_compiling(tmp_path):
 
 
 def test_only_the_segments_of_ended_servers_are_removed(tmp_path, monkeypatch):
-    monkeypatch.setattr(leftovers, "SHARED_MEMORY", tmp_path)
+    monkeypatch.setattr(resources, "SHARED_MEMORY", tmp_path)
     kept = {f"sgl_shm_mq_{os.getpid()}_0a1b2c3d", "nccl-abc"}
     for name in (*kept, "sgl_shm_mq_99999999_0a1b2c3d"):
         (tmp_path / name).touch()
-    leftovers.remove_segments(os.getuid() + 1)
+    resources.remove_segments(os.getuid() + 1)
     assert len(os.listdir(tmp_path)) == 3
-    leftovers.remove_segments(os.getuid())
+    resources.remove_segments(os.getuid())
     assert set(os.listdir(tmp_path)) == kept
