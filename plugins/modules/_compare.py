@@ -17,4 +17,8 @@ options:
   comparison: {description: The variables of the role C(sglang_compare)., type: dict, required: true}
 """
 
-EXAMPLES = RETURN = "#"
+EXAMPLES = r"""
+- name: Use the playbook
+  ansible.builtin.import_playbook: gpufleet.inference.compare
+"""
+RETURN = ""

@@ -14,7 +14,11 @@ options:
   after: {description: How many events have been seen already., type: int, default: 0}
 """
 
-EXAMPLES = RETURN = "#"
+EXAMPLES = r"""
+- name: Use the playbook
+  ansible.builtin.import_playbook: gpufleet.inference.rollout
+"""
+RETURN = ""
 
 from ansible.module_utils.basic import AnsibleModule
 

@@ -22,7 +22,11 @@ options:
       min_replicas: {description: How many of the others must be live., type: int, required: true}
 """
 
-EXAMPLES = RETURN = "#"
+EXAMPLES = r"""
+- name: Use the playbook
+  ansible.builtin.import_playbook: gpufleet.inference.rollout
+"""
+RETURN = ""
 
 from ansible.module_utils.basic import AnsibleModule
 

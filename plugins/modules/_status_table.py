@@ -13,4 +13,8 @@ options:
   hosts: {description: What each host has said of its services., type: dict, required: true}
 """
 
-EXAMPLES = RETURN = "#"
+EXAMPLES = r"""
+- name: Use the playbook
+  ansible.builtin.import_playbook: gpufleet.inference.status
+"""
+RETURN = ""

@@ -13,4 +13,8 @@ options:
   rollout: {description: The rollout's state., type: dict, required: true}
 """
 
-EXAMPLES = RETURN = "#"
+EXAMPLES = r"""
+- name: Use the playbook
+  ansible.builtin.import_playbook: gpufleet.inference.rollout
+"""
+RETURN = ""

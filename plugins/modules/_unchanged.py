@@ -14,7 +14,11 @@ options:
   runtime: {description: The runtime options of those services., type: dict, default: {}}
 """
 
-EXAMPLES = RETURN = "#"
+EXAMPLES = r"""
+- name: Use the playbook
+  ansible.builtin.import_playbook: gpufleet.inference.rollout
+"""
+RETURN = ""
 
 from ..module_utils._module import QuietModule
 from ..module_utils._operations import idle

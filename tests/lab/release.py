@@ -33,7 +33,8 @@ _OURS = (
 def extract(collections: Path) -> bool:
     folder = collections / "ansible_collections/gpufleet/inference"
     folder.mkdir(parents=True)
-    archive = subprocess.run(["git", "-c", "safe.directory=*", "archive", COMMIT], cwd=CHECKOUT, capture_output=True)
+    command = ["git", "-c", "safe.directory=*", "archive", COMMIT]
+    archive = subprocess.run(command, cwd=CHECKOUT, capture_output=True, check=False)
     if archive.returncode == 0:
         subprocess.run(["tar", "-x"], input=archive.stdout, cwd=folder, check=True)
     return archive.returncode == 0

@@ -27,7 +27,7 @@ def build(change: Change, installation: Installation, report: Report) -> tuple[C
     """Return the change with its exact configuration, and the revision for it."""
     service, live, grammar = change.service, change.live, installation.grammar
     snapshots = {model: str(folder) for model in service.hub_models if (folder := fetch.snapshot(change, *model))}
-    model_path = next((found for (model, _), found in snapshots.items() if model == service.model), service.model)
+    model_path = defaults.folders_in(snapshots).get(service.model, service.model)
     chosen = _choose_parsers(change, Path(model_path), grammar, report)
     change = replace(change, config=settings.interpret(service, change.python, grammar, chosen))
     _judge(change, installation, report)

@@ -23,7 +23,7 @@ from .service import Service
 from .settings import ResolvedConfig
 from .slots import GATE_VARIABLE
 
-Snapshots = Mapping[tuple[str, str | None], str]
+Snapshots = Mapping[tuple[str, "str | None"], str]
 
 
 def new_revision(
@@ -31,7 +31,7 @@ def new_revision(
 ) -> Revision:
     """`snapshots` has the folder of each downloaded model, by its id and revision."""
     python = config.settings["python"]
-    flags = sglang.with_model_folders(config.flags, {model: folder for (model, _), folder in snapshots.items()})
+    flags = sglang.with_model_folders(config.flags, folders_in(snapshots))
     own_models = [model for model in sglang.models(config.flags) if model.startswith("/")]
     own_software = [folder for folder in installation.folders if not folder.startswith(f"{RUNTIMES}/")]
     base_env = environment(service, python, cache(service, python))
@@ -56,6 +56,10 @@ def new_revision(
         fingerprints={path: fingerprint(path) for path in (*own_models, *own_software)},
         entry=service.entry,
     )
+
+
+def folders_in(snapshots: Snapshots) -> dict[str, str]:
+    return {model: folder for (model, _revision), folder in snapshots.items()}
 
 
 def download_key(model: str, revision: str | None) -> str:
