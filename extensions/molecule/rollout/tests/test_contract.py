@@ -74,6 +74,7 @@ def test_it_waits_at_its_gate_serves_and_drains(machine, revisions, engine):
     env = revision["base_env"] | revision["env"] | {"LAB_THROTTLE": slow, "HOME": "/root"}
     env = {name: value for name, value in env.items() if "CACHE" not in name and not name.endswith("_DIR")}
     options = [*(f"--setenv={name}={value}" for name, value in env.items()), "--remain-after-exit", f"--unit={unit}"]
+    options.append(f"--property=SuccessExitStatus={command.GOOD_EXITS}")
     machine.host.shell(f"echo {shlex.quote(command.keys_text({command.API_KEY: [KEY]}))} >/run/keys.yaml")
     machine.host.shell(shlex.join(["systemd-run", *options, *argv]))
 
@@ -117,6 +118,6 @@ def test_it_waits_at_its_gate_serves_and_drains(machine, revisions, engine):
         machine.host.shell(f"rm {slow}")
         assert list(stream)[-1]["usage"]["completion_tokens"] == TOKENS
         wait_for(lambda: shown("MainPID") == "0", "the exit", 120)
-        assert shown("ExecMainStatus") in ("0", *command.GOOD_EXITS.split())
+        assert shown("Result") == "success"
     finally:
         machine.infra.run(f"systemctl kill --signal=KILL {unit}; systemctl stop {unit}; systemctl reset-failed {unit}")
