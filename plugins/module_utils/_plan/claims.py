@@ -11,7 +11,7 @@ from .._errors import Refused
 from .._host.sockets import overlap
 from .._service.service import Service
 from .._service.snapshot import Snapshot
-from .._sglang.resources import certain_gpus
+from .._sglang.command import certain_gpus
 from .change import Change
 
 

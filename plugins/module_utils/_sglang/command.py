@@ -4,7 +4,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -93,6 +93,11 @@ def address(flags: Flags) -> tuple[str, int]:
 
 def url(flags: Flags, host: str, port: int) -> str:
     return _values.url(host, port, "https" if "ssl-certfile" in flags else "http")
+
+
+def certain_gpus(flags: Flags, visible: Sequence[str]) -> list[str]:
+    """Return the GPUs that a server occupies whatever its flags turn out to mean."""
+    return [] if "base-gpu-id" in flags else list(visible[:1])
 
 
 def models(flags: Flags) -> list[str]:

@@ -52,11 +52,6 @@ def gpus_used(flags: Flags, visible: Sequence[str] | None, present: Sequence[Gpu
     return used
 
 
-def certain_gpus(flags: Flags, visible: Sequence[str]) -> list[str]:
-    """Return the GPUs that a server occupies whatever its flags turn out to mean."""
-    return [] if "base-gpu-id" in flags else list(visible[:1])
-
-
 def weight_files(flags: Flags) -> list[Path]:
     if flags.get("load-format") == ["dummy"]:
         return []
