@@ -18,7 +18,7 @@ options:
 """
 
 EXAMPLES = r"""
-- name: Use the playbook
-  ansible.builtin.import_playbook: gpufleet.inference.compare
+- name: Compare
+  gpufleet.inference._compare: {services: "{{ sglang_services }}", comparison: "{{ options }}"}
 """
 RETURN = ""

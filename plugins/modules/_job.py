@@ -15,8 +15,8 @@ options:
 """
 
 EXAMPLES = r"""
-- name: Use the playbook
-  ansible.builtin.import_playbook: gpufleet.inference.rollout
+- name: Wait for news
+  gpufleet.inference._job: {job: 5c1f0a9be2d4}
 """
 RETURN = ""
 

@@ -23,8 +23,8 @@ options:
 """
 
 EXAMPLES = r"""
-- name: Use the playbook
-  ansible.builtin.import_playbook: gpufleet.inference.rollout
+- name: Count the replicas
+  gpufleet.inference._replica_check: {models: "{{ losing }}"}
 """
 RETURN = ""
 

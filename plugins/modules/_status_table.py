@@ -14,7 +14,7 @@ options:
 """
 
 EXAMPLES = r"""
-- name: Use the playbook
-  ansible.builtin.import_playbook: gpufleet.inference.status
+- name: Show one host
+  gpufleet.inference._status_table: {hosts: {llm1: "{{ found }}"}}
 """
 RETURN = ""

@@ -14,7 +14,7 @@ options:
 """
 
 EXAMPLES = r"""
-- name: Use the playbook
-  ansible.builtin.import_playbook: gpufleet.inference.rollout
+- name: Show what happened
+  gpufleet.inference._summary: {rollout: "{{ state }}"}
 """
 RETURN = ""

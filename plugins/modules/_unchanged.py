@@ -15,8 +15,8 @@ options:
 """
 
 EXAMPLES = r"""
-- name: Use the playbook
-  ansible.builtin.import_playbook: gpufleet.inference.rollout
+- name: Ask whether a rollout would do nothing
+  gpufleet.inference._unchanged: {services: "{{ sglang_services }}"}
 """
 RETURN = ""
 
