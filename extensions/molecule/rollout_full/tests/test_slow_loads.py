@@ -3,22 +3,10 @@
 
 from __future__ import annotations
 
-from pathlib import Path
-
-import pytest
-
 from lab.deployment import changed, finish
-from lab.server import Server
 from lab.shim.lab_faults import SLOW_LOAD_SECONDS
 
 STALL_TIMEOUT = SLOW_LOAD_SECONDS // 2
-
-
-@pytest.fixture
-def server():
-    converged = Server("real-full", Path(__file__).parents[1] / "hosts.yml")
-    converged.reset()
-    return converged
 
 
 def test_hang_is_given_up_on(server):

@@ -12,7 +12,7 @@ from lab.deployment import changed, finish
 from lab.playbooks import host_variable
 from lab.server import Server
 
-INVENTORY = Path(__file__).parents[1] / "hosts.yml"
+INVENTORY = Path(__file__).parents[2] / "rollout/hosts.yml"
 STREAM_TOKENS = 1500
 
 
