@@ -9,13 +9,14 @@ from typing import Any
 import yaml
 
 from ..module_utils._errors import Refused
+from ._numerals import TextLoader
 
 
 def listed(services: Any) -> list[Any]:
     """An INI file and `-e name=value` deliver text, which Ansible would cut at every comma."""
     if isinstance(services, str):
         try:
-            services = yaml.safe_load(services)
+            services = yaml.load(services, TextLoader)
         except yaml.YAMLError:
             # The parser's message would quote the text, with any key in it.
             raise Refused("sglang_services is text, and not a list in JSON or YAML") from None
