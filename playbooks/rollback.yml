@@ -1,4 +1,15 @@
 ---
+- name: See whether the gateways are up
+  hosts: "{{ lookup('gpufleet.inference._fleet', 'first_hosts', goal='rollback') }}"
+  gather_facts: false
+  strategy: linear
+  tasks:
+    - name: Ask the gateways
+      ansible.builtin.import_role:
+        name: gpufleet.inference.sglang_fleet
+        tasks_from: gateways
+        rolespec_validate: false
+
 - name: Go one good revision back, with the care of a rollout
   ansible.builtin.import_playbook: rollout.yml
   vars:

@@ -18,6 +18,8 @@ class ActionModule(ActionBase):
         super().run(tmp, task_vars)
         rollout = Rollout.load(self._task.args["rollout"])
         Display().display(summary.table(rollout))
+        for warning in rollout.warnings:
+            Display().warning(warning)
         statistics = published("sglang", summary.statistics(rollout))
         # Ansible drops the statistics of a failed task, so failing is left to the next one.
         return {"changed": False, "verdict": summary.verdict(rollout), **statistics}

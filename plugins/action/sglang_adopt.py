@@ -33,13 +33,14 @@ class ActionModule(FollowingAction):
                 mode = 0o600 if path.name == "vault.yml" else 0o644
                 with open(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode), "w", encoding="utf-8") as file:
                     file.write(files[path])
+        verb = "would be" if new and self._task.check_mode else "is"
         return {
             "changed": bool(new),
             "adopted": [entry["name"] for entry in offer["entries"]],
             "declined": offer["declined"],
             "findings": offer["findings"],
             "files": list(map(str, files)),
-            "msg": f"the inventory is in {', '.join(map(str, files))}" if files else "there is nothing to adopt",
+            "msg": f"the inventory {verb} in {', '.join(map(str, files))}" if files else "there is nothing to adopt",
         }
 
 

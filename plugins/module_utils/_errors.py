@@ -16,6 +16,10 @@ class Refused(Failure):
     """A mistake was found before anything was touched."""
 
 
+class Damaged(Refused):
+    """A record on the host cannot be read."""
+
+
 @contextmanager
 def about(name: str) -> Iterator[None]:
     """Name the subject in any failure."""

@@ -11,7 +11,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 
-def write(path: Path, text: str, mode: int = 0o600, owner: str | None = None) -> None:
+def write(path: Path, text: str, mode: int = 0o600, owner: tuple[int, int] | None = None) -> None:
     with _replacing(path) as draft:
         with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
             file.write(text.encode(errors="surrogateescape"))
@@ -19,12 +19,18 @@ def write(path: Path, text: str, mode: int = 0o600, owner: str | None = None) ->
             os.fchmod(file.fileno(), mode)
             os.fsync(file.fileno())
         if owner:
-            shutil.chown(draft, owner)
+            os.chown(draft, *owner)
 
 
 def link(path: Path, target: str) -> None:
     with _replacing(path) as draft:
         draft.symlink_to(target)
+
+
+def move(path: Path, target: Path) -> None:
+    target.parent.mkdir(exist_ok=True)
+    path.replace(target)
+    _sync_folder(target.parent)
 
 
 def remove(path: Path) -> None:

@@ -10,11 +10,11 @@ MODELS = STATE / "models"
 SERVICES = STATE / "sglang"
 HANDOVER = STATE / "handover.json"
 VOLATILE = Path("/run/gpufleet")
-SHIELDS = VOLATILE / "shields"
 PREPARED = VOLATILE / "prepared"
 CACHES = Path("/var/cache/gpufleet")
 SOFTWARE = Path("/opt/gpufleet")
 UNITS = Path("/etc/systemd/system")
+SECOND_NAMES = Path("/usr/local/lib/systemd/system")
 VOLATILE_UNITS = Path("/run/systemd/system")
 # systemd reads this folder before /etc, and a boot empties it.
 CLAIMS = Path("/run/systemd/system.control")

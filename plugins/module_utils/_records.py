@@ -16,7 +16,7 @@ from types import UnionType
 from typing import Any, TypeVar, cast, get_args, get_origin, get_type_hints
 
 from . import _files
-from ._errors import Refused
+from ._errors import Damaged, Refused
 
 T = TypeVar("T")
 _types_of = cache(get_type_hints)
@@ -41,7 +41,7 @@ def read(kind: type[T], path: Path, **unstored: object) -> T | None:
     except _TooNew as novelty:
         raise Refused(f"{path} has {novelty}, which a later release wrote: upgrade gpufleet.inference") from None
     except (ValueError, TypeError, LookupError, AttributeError) as error:
-        raise Refused(f"{path} is damaged: {error}") from error
+        raise Damaged(f"{path} is damaged ({error})") from error
 
 
 def encode(value: Any) -> Any:

@@ -7,6 +7,7 @@ import ipaddress
 import json
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 
 from ._errors import Refused
@@ -44,6 +45,13 @@ def url(host: str, port: int, scheme: str = "http") -> str:
 
 def is_loopback(host: str) -> bool:
     return ipaddress.ip_address(host).is_loopback
+
+
+def is_exposed(host: str) -> bool:
+    """A hand-written unit may give a name."""
+    with suppress(ValueError):
+        return not is_loopback(host)
+    return host != "localhost"
 
 
 def text(written: object, option: str) -> str:

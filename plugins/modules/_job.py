@@ -16,7 +16,7 @@ options:
 
 EXAMPLES = r"""
 - name: Wait for news
-  gpufleet.inference._job: {job: 5c1f0a9be2d4}
+  gpufleet.inference._job: {job: run-00000000052813377402}
 """
 RETURN = ""
 

@@ -13,7 +13,7 @@ description:
   - Installs the Python package C(smg) and runs it as C(gpufleet-gateway.service), under its own user.
   - Flags are checked by SMG's own parser first. If the gateway does not start, or no longer uses its workers, its
     previous settings are restored.
-  - A change of version, address, key or flag restarts the gateway, which refuses connections meanwhile.
+  - A change of version, address, key or flag restarts the gateway, and new connections wait meanwhile.
     Its workers are managed with M(gpufleet.inference.sglang_gateway_worker), without a restart. Needs root.
 extends_documentation_fragment: gpufleet.inference._attributes
 attributes:
@@ -30,13 +30,14 @@ options:
   api_key:
     description:
       - The key that clients must send. The gateway passes it on, so keyed workers must have the same.
+      - An earlier key stays valid until half of each model's workers have the new one.
       - If left out, the gateway keeps the key that it has, unless O(allow_unauthenticated=true).
     type: raw
   admin_key: {description: The control plane's key. By default a random one is made and stays on the host., type: raw}
   allow_unauthenticated: {description: Allow listening beyond loopback without a key., type: bool, default: false}
   metrics_host: {description: The address of the Prometheus metrics., type: str, default: 127.0.0.1}
   metrics_port: {description: Their port., type: int, default: 29000}
-  hold_seconds: {description: How long requests wait while their model's only worker changes., type: int, default: 120}
+  hold_seconds: {description: How long requests wait while their model's only worker changes., type: int, default: 900}
   args:
     description: Further flags of SMG. A switch takes a boolean, and a flag with several values a list.
     type: dict
@@ -75,7 +76,7 @@ def main() -> None:
             "allow_unauthenticated": {"type": "bool", "default": False},
             "metrics_host": {"type": "str", "default": "127.0.0.1"},
             "metrics_port": {"type": "int", "default": 29000},
-            "hold_seconds": {"type": "int", "default": 120},
+            "hold_seconds": {"type": "int", "default": 900},
             "args": {"type": "dict", "default": {}},
             "index_url": {"type": "str"},
             "wheelhouse": {"type": "path"},

@@ -12,7 +12,7 @@ author: gpufleet.inference contributors (@gpufleet)
 description:
   - Runs as root on the host of a gateway that M(gpufleet.inference.sglang_gateway) installed, and finds its keys there.
   - Changes need no restart and outlast one. The module returns when the gateway has acted on them.
-  - Workers that are not named stay as they are.
+  - Workers that are not named stay as they are, except that it finishes a replacement of the gateway's key.
 extends_documentation_fragment: gpufleet.inference._attributes
 attributes:
   check_mode:
@@ -50,6 +50,11 @@ options:
         type: list
         elements: str
         default: []
+      hold:
+        description: Set to V(false) if another model will answer at its address. V(drained) then never holds requests.
+        type: bool
+        default: true
+        version_added: 0.2.0
       checks:
         description:
           - Checks to run on this very worker through the gateway, once it is V(present).
@@ -83,7 +88,7 @@ workers:
     name: {description: Its name., type: str}
     url: {description: Its address., type: str}
     model: {description: The model name that clients must ask for., type: str}
-    status: {description: "V(out), V(held), V(unreachable), or SMG's own word, such as V(ready).", type: str}
+    status: {description: "V(out), V(held), V(parked), V(unreachable), or SMG's word, such as V(ready).", type: str}
     checks: {description: The outcomes of the checks., type: list, elements: dict}
 """
 
@@ -99,6 +104,7 @@ def main() -> None:
         "state": {"type": "str", "choices": ["present", "known", "drained", "absent"], "default": "present"},
         "min_replicas": {"type": "int", "default": 0},
         "replicas": {"type": "list", "elements": "str", "default": []},
+        "hold": {"type": "bool", "default": True},
         "checks": {"type": "list", "elements": "str", "choices": list(THROUGH_GATEWAY), "default": []},
     }
     module = QuietModule(

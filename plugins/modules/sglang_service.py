@@ -75,7 +75,11 @@ options:
     host: {description: The address to listen on. V(127.0.0.1) if left out., type: str}
     port: {description: V(30000) if left out., type: int}
     api_key: {description: The key that clients must send. It never reaches a command line., type: raw}
-    allow_unauthenticated: {description: Allow listening beyond loopback without a key., type: bool}
+    allow_unauthenticated: {description: Allow having no key beyond loopback; or dropping a key., type: bool}
+    firewall:
+      description: Set to V(false) to let other hosts reach more of the server than its API.
+      type: bool
+      version_added: 0.2.0
     reasoning_parser:
       description: V(auto) if left out, which reads the model's chat template; or V(none), or a parser's name.
       type: raw
@@ -97,7 +101,9 @@ options:
     unit:
       description: Extra directives in systemd's syntax, under the keys C(Unit) and C(Service). A list repeats its key.
       type: dict
-    drain_timeout: {description: Seconds that running requests get to finish. V(120) if left out., type: int}
+    drain_timeout:
+      description: Seconds to wait for a lull, and then again for running requests to finish. V(120) if left out.
+      type: int
     stall_timeout:
       description: Seconds without progress after which a start is given up. V(300) if left out.
       type: int
@@ -137,14 +143,15 @@ options:
       - V(apply) makes the services as described.
       - V(prepare) only fetches and validates, so that a later V(apply) need not.
       - V(rollback) goes one good revision back.
+      - V(prepare_rollback) changes nothing, and tells the playbook C(rollback) what a rollback would do.
       - V(try) is like V(apply), but the next V(apply) returns to the revision from before, and no rollback leads to it.
       - V(verify) runs the checks on the running servers.
     type: str
-    choices: [apply, prepare, rollback, try, verify]
+    choices: [apply, prepare, prepare_rollback, rollback, try, verify]
     default: apply
   only: {description: Act only on the services with these names., type: list, elements: str, default: []}
   force:
-    description: Try a configuration again that failed or was rolled back, and carry out O(overwrite).
+    description: Retry what failed or was rolled back, change what has no way back, and carry out O(overwrite).
     type: bool
     default: false
   overwrite:
@@ -189,9 +196,10 @@ services:
     url: {description: Its address as seen from its host., type: str}
     checks: {description: The outcomes of its last verification., type: list, elements: dict}
     phases: {description: Seconds by phase., type: dict}
-    outage: {description: Seconds from stopping the old server to the new one's first answer., type: float}
+    outage: {description: Seconds for which new clients had to wait., type: float}
     handover: {description: V(standby) or V(plain)., type: str}
     plain_because: {description: Why there was no standby., type: str}
+    outlook: {description: What the playbooks plan a pending change by. It may change in any release., type: dict}
 pending:
   description: The services whose change was not carried out.
   returned: unless the request was refused outright

@@ -10,6 +10,7 @@ from ansible.utils.display import Display
 
 from ..module_utils._errors import Failure
 from ..module_utils._service.request import Operation
+from ._numerals import Numerals
 from ._services import listed
 from ._terminal import show
 from ._variables import warn_of_misspellings
@@ -23,8 +24,10 @@ class FollowingAction(ActionBase):
         self._variables = task_vars or {}
         warn_of_misspellings(self._variables)
         try:
+            self._numerals = Numerals(self._variables, lambda path: self._loader._get_file_contents(path)[0])
+            self._task.args.update(self._numerals.in_service(self._task.args))
             if "services" in self._task.args:
-                self._task.args["services"] = listed(self._task.args["services"])
+                self._task.args["services"] = list(map(self._numerals.in_service, listed(self._task.args["services"])))
             result = self._obtain_result()
         except (Failure, OSError) as failure:
             return {"failed": True, "msg": str(failure)}
@@ -35,7 +38,7 @@ class FollowingAction(ActionBase):
     def _announce(self, result: dict[str, Any]) -> dict[str, Any]:
         for notice in result.pop("notices", ()):
             Display().warning(f"{self._host}: {notice}")
-        if not result.get("failed") and result.get("operation") != Operation.PREPARE:
+        if not result.get("failed") and result.get("operation") not in (Operation.PREPARE, Operation.PREPARE_ROLLBACK):
             self._show(result.get("msg", ""))
         return result
 

@@ -5,11 +5,14 @@ from __future__ import annotations
 
 import itertools
 import json
+import socket
 import threading
 import time
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
+from urllib.parse import urlsplit
 
 import requests
 
@@ -82,12 +85,9 @@ class SteadyLoad:
 
     @property
     def outage(self) -> float:
-        """The longest time between two answers; none if every request was answered."""
-        gaps = (later - earlier for earlier, later in itertools.pairwise(sorted(self.answers)))
-        return max(gaps) if self.failures else 0.0
-
-    def await_failure(self) -> None:
-        wait_for(lambda: self.failures, f"{self._client.url} to stop answering", 180)
+        """The longest time between two answers; none if no request failed, or was held until its connection's retry."""
+        longest = max(later - earlier for earlier, later in itertools.pairwise(sorted(self.answers)))
+        return longest if self.failures or longest > 1 else 0.0
 
     def _await_answer(self) -> None:
         known = len(self.answers)
@@ -99,3 +99,54 @@ class SteadyLoad:
                 self.answers.append(time.monotonic())
             else:
                 self.failures += 1
+
+
+class Patient:
+    """Clients that wait for as long as it takes and never retry, from before the block until after it."""
+
+    BODY = json.dumps({"text": QUESTION, "sampling_params": {"max_new_tokens": 12}})
+
+    def __init__(self, client: Client, threads: int = 3, pause: float = 0.1, keep_alive: bool = False) -> None:
+        self.answers: list[str] = []
+        self.failures: list[str] = []
+        self.slowest = 0.0
+        self._client, self._pause, self._keep_alive = client, pause, keep_alive
+        self._stop = threading.Event()
+        self._threads = [threading.Thread(target=self._ask, daemon=True) for _thread in range(threads)]
+
+    def __enter__(self) -> Patient:
+        for thread in self._threads:
+            thread.start()
+        wait_for(lambda: self.answers or self.failures, "a first answer", 180)
+        return self
+
+    def __exit__(self, *_error: object) -> None:
+        self._stop.set()
+        for thread in self._threads:
+            thread.join()
+        print(f"{len(self.answers)} answers, {len(self.failures)} failures; the slowest took {self.slowest:.1f} s")
+
+    def _ask(self) -> None:
+        headers = {"Authorization": f"Bearer {self._client.key}", "Content-Type": "application/json"}
+        with requests.Session() as session:
+            session.trust_env = False
+            while not self._stop.wait(self._pause):
+                began = time.monotonic()
+                try:
+                    response = session.post(f"{self._client.url}/generate", self.BODY, headers=headers, timeout=300)
+                    (self.answers if response.ok else self.failures).append(response.text)
+                except requests.RequestException as error:
+                    self.failures.append(repr(error))
+                self.slowest = max(self.slowest, time.monotonic() - began)
+                if not self._keep_alive:
+                    session.close()
+
+
+@contextmanager
+def stalled(client: Client) -> Iterator[None]:
+    """A client that sends the beginning of a request, and then nothing."""
+    address = urlsplit(client.url)
+    head = f"POST /generate HTTP/1.1\r\nHost: x\r\nAuthorization: Bearer {client.key}\r\nContent-Length: 500\r\n\r\n{{"
+    with socket.create_connection((address.hostname, address.port)) as connection:
+        connection.sendall(head.encode())
+        yield

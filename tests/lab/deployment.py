@@ -82,12 +82,33 @@ class Machine:
 
     def active_units(self) -> list[str]:
         listing = self.infra.check_output(
-            "systemctl list-units --plain --no-legend --state=active,activating 'sglang-*'"
+            "systemctl list-units --plain --no-legend --state=active,activating 'sglang-*' 'llm*'"
         )
         return [line.split()[0] for line in listing.splitlines()]
 
+    def servers(self) -> list[str]:
+        """The command line of each server's main process, whichever unit it is in."""
+        lines = self.infra.check_output("ps -eww -o ppid=,args=").splitlines()
+        return [line for line in lines if line.split()[0] == "1" and "sglang.launch_server" in line]
+
+    def leftovers(self, service: Service) -> list[str]:
+        """What a handover has left behind."""
+        folder = f"/var/lib/gpufleet/sglang/{service['name']}"
+        live = json.loads(self.host.shell(f"cat {folder}/state.json"))["slot"]
+        unit = f"sglang-{service['name']}.service"
+        idle = "b" if live == "a" else "a"
+        searches = [
+            f"systemctl list-units --all --plain --no-legend 'sglang-*' 'gpufleet-*' | grep -v {unit}",
+            "find /etc/systemd /var/lib/gpufleet -name saved -prune -o -name 'sglang-*.[ab].*' -print",
+            f"find /etc/systemd {folder} -name '{idle}.*' -o -name '*.draft'",
+            "find /run/systemd/system /run/systemd/system.control -name 'sglang-*'",
+            "find /var/lib/gpufleet /run/gpufleet -name handover.json -o -name request.json -o -name code",
+            f"nft list tables | grep -v '_{live}$'",
+        ]
+        return [line for search in searches for line in self.infra.run(search).stdout.splitlines()]
+
     def systemd_log(self, service: Service, since: float, text: str) -> list[float]:
-        """When systemd said `text` about either of the service's units."""
+        """When systemd said `text` about the service's unit, under any of its names."""
         query = "journalctl --sync; journalctl --quiet --output=json --since=@%s --unit=%s"
         lines = self.infra.check_output(query, f"{since:.6f}", f"sglang-{service['name']}.*").splitlines()
         entries = [entry for entry in map(json.loads, lines) if entry.get("_PID") == "1"]

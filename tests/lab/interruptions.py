@@ -120,18 +120,9 @@ def _frozen(machine: Machine) -> Iterator[None]:
 
 
 def _leftovers(machine: Machine, service: Service) -> list[str]:
-    live = machine.unit(service, "Id")
-    idle = "b" if live.endswith(".a.service") else "a"
     searches = [
-        f"systemctl list-units --all --plain --no-legend 'sglang-*' 'gpufleet-*' | grep -vF {live}",
-        f"find /etc/systemd /var/lib/gpufleet -name 'sglang-*.{idle}.*' -o -name '{idle}.*' -o -name '*.draft'",
-        "find /run/systemd/system -name 'sglang-*'",
-        "find /var/lib/gpufleet /run/gpufleet -name handover.json -o -name request.json -o -name code",
         "find /tmp /var/tmp /root/.ansible/tmp -mindepth 1 -maxdepth 1 ! -name 'systemd-private-*' ! -name '.*-unix'",
         "for runtime in /opt/gpufleet/runtimes/99*; do test -e $runtime/built-for-*.json || echo $runtime; done",
     ]
-    # A gate listens for as long as its server runs, so that one keeps its shield.
-    shields = machine.host.shell("nft list tables").splitlines()
-    gated = "--gated-launch-port" in machine.argv(service)
     found = [line for search in searches for line in machine.infra.run(search).stdout.splitlines()]
-    return found + (shields if len(shields) != gated else [])
+    return found + machine.leftovers(service)

@@ -8,10 +8,10 @@ import re
 from collections.abc import Iterable
 from typing import Any
 
+from .. import _paths
 from .._errors import Refused
 from .._host import processes
-from .._paths import SHIELDS
-from .._service.slots import GATE_VARIABLE
+from .._service.unit_text import FIREWALL_FILE, GATE_VARIABLE
 from .._systemd import syntax
 from .._systemd.configuration import Configuration, sections
 from . import hazards
@@ -23,7 +23,14 @@ ABSORBED = ("Description", "Documentation", "ExecStart", "Environment", "Environ
 REPLACED = (
     *("Type", "PIDFile", "GuessMainPID", "RemainAfterExit", "NotifyAccess", "Restart", "SuccessExitStatus", "ExecStop"),
     *("KillMode", "KillSignal", "SendSIGKILL", "TimeoutStopSec", "PassEnvironment"),
-    *("StandardOutput", "StandardError", "StartLimitBurst", "StartLimitInterval", "StartLimitIntervalSec"),
+    *(
+        "StandardOutput",
+        "StandardError",
+        "SyslogIdentifier",
+        "StartLimitBurst",
+        "StartLimitInterval",
+        "StartLimitIntervalSec",
+    ),
 )
 _IMPLIED = re.compile(r"(basic|sysinit|shutdown)\.target|.*\.slice|-\.mount|systemd-journald\.socket")
 _DEPENDENCIES = ("After", "Before", "Wants", "Requires", "Conflicts")
@@ -31,7 +38,7 @@ _DEPENDENCIES = ("After", "Before", "Wants", "Requires", "Conflicts")
 _UNFAITHFUL = re.compile(
     r"DynamicUser|.*Credential.*|SystemCall.*|Bind.*Paths|Temporary.*|IO.*(Max|DeviceWeight)|Restrict[AN].*"
 )
-_OUR_HOOK = re.compile(f"{GATE_VARIABLE}|{SHIELDS}")
+_OUR_HOOK = re.compile(f"{GATE_VARIABLE}|{_paths.SERVICES}/.*/{FIREWALL_FILE}|{_paths.VOLATILE}/")
 _COMMAND_PREFIXES = {"ignore-failure": "-", "privileged": "+", "no-setuid": "!", "no-env-expand": ":"}
 _LIMITS = {
     "LimitNOFILE": "open files",

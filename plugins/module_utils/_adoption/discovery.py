@@ -21,7 +21,7 @@ class Others:
     adoptable: list[Observation]
     # Each of these units comes with the reason why it cannot be adopted.
     declined: dict[str, str]
-    # These servers run outside any unit.
+    # These servers run outside any system unit.
     loose: list[int]
 
 
@@ -35,6 +35,13 @@ def find() -> Others:
         except (Failure, OSError) as reason:
             declined[unit] = str(reason)
     return Others(adoptable, declined, [pid for pid, unit in running.items() if unit is None])
+
+
+def whereabouts(pid: int) -> str:
+    """Say where one of the loose servers runs."""
+    if unit := processes.user_unit_of(pid):
+        return f"runs in the user unit {unit}, and units of `systemctl --user` are not adopted"
+    return "runs outside any unit"
 
 
 def _units_that_mention_sglang() -> set[str]:

@@ -27,10 +27,10 @@ def of(deployment: Deployment) -> Edit | None:
     live, slot = deployment.live, deployment.slot
     on_disk = [
         path.read_text(encoding="utf-8", errors="replace")
-        for path in (slot.path, *deployment.drop_ins)
+        for path in (slot.file, *deployment.drop_ins)
         if path.exists()
     ]
-    difference = difflib.ndiff(slot.units(live)[slot.unit].splitlines(), "\n".join(on_disk).splitlines())
+    difference = difflib.ndiff(slot.text(live).splitlines(), "\n".join(on_disk).splitlines())
     lines = [line for line in difference if line[0] in "+-" and line[2:].strip()]
     try:
         entry = _edited_entry(deployment, keys_in("\n".join(line[2:] for line in lines)))
@@ -51,7 +51,8 @@ def of(deployment: Deployment) -> Edit | None:
 def entry_of(deployment: Deployment) -> dict[str, Any]:
     """Return the entry from which the live revision was made, with the keys that it runs with."""
     entry = dict(deployment.live.entry)
-    keys = {name: words[0] if len(words) == 1 else words for name, words in deployment.keys.items()}
+    in_use = deployment.keys | (deployment.altered_keys or {})
+    keys = {name: words[0] if len(words) == 1 else words for name, words in in_use.items() if words}
     if API_KEY in keys:
         entry["api_key"] = keys.pop(API_KEY)
     args = {
@@ -61,7 +62,7 @@ def entry_of(deployment: Deployment) -> dict[str, Any]:
 
 
 def _edited_entry(deployment: Deployment, edited_keys: list[str]) -> dict[str, Any]:
-    live, configuration = deployment.live, Configuration(deployment.slot.unit)
+    live, configuration = deployment.live, Configuration(deployment.slot.public)
     if configuration.value("NeedDaemonReload") == "yes":
         raise Refused("systemd has not read the edit yet: run systemctl daemon-reload")
     if ours := [key for key in edited_keys if key in directives.REPLACED]:
@@ -69,7 +70,8 @@ def _edited_entry(deployment: Deployment, edited_keys: list[str]) -> dict[str, A
     now, line = observation.as_written(configuration), launch_line.parse(deployment.slot.command(live))
     if not now or not line:
         raise Refused("its ExecStart no longer starts SGLang directly")
-    before = _described(Start(line, {"PATH": "", **live.base_env, **live.env}, live.user, now.folder), deployment)
+    env = {"PATH": "", **live.base_env, **deployment.slot.admin_env(), **live.env}
+    before = _described(Start(line, env, live.user, now.folder), deployment)
     after = _described(now, deployment)
     entry = _patched(entry_of(deployment), before, after)
     for part in ("args", "env"):
@@ -92,7 +94,7 @@ def _edited_entry(deployment: Deployment, edited_keys: list[str]) -> dict[str, A
 def _described(start: Start, deployment: Deployment) -> dict[str, Any]:
     # Our own file of keys needs no YAML reader.
     arguments = list(start.line.arguments)
-    for index in [index for index, word in enumerate(arguments) if word == str(deployment.slot.keys_file)]:
+    for index in [index for index, word in enumerate(arguments) if word == str(deployment.slot.parts.keys_file)]:
         del arguments[index - 1 : index + 1]
     entry = entries.entry_of(replace(start, line=replace(start.line, arguments=arguments)))
     args = {full_name(name, deployment.live.grammar): value for name, value in entry.get("args", {}).items()}

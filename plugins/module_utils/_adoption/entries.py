@@ -17,8 +17,7 @@ from .._host import accounts
 from .._sglang import launch_line
 from .._sglang.command import CONFIG, OPTION_OF_FLAG
 from .._sglang.launch_line import LaunchLine
-from .._values import SERVICE_HOST, SERVICE_PORT
-from . import hazards
+from .._values import SERVICE_HOST, SERVICE_PORT, is_exposed
 
 # systemd, a shell or a rollout sets these anew at each start.
 _AMBIENT = re.compile(
@@ -54,7 +53,7 @@ def entry_of(start: Start) -> dict[str, Any]:
         raise Refused("its command line names no model")
     if os.path.exists(beside := os.path.join(start.folder, str(entry["model"]))):
         entry["model"] = os.path.normpath(beside)
-    if hazards.is_exposed(str(entry["host"])) and "api_key" not in entry:
+    if is_exposed(str(entry["host"])) and "api_key" not in entry:
         entry["allow_unauthenticated"] = True
     account = accounts.find(start.user)
     env = {name: value for name, value in sorted(start.env.items()) if not _AMBIENT.fullmatch(name)}

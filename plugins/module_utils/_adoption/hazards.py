@@ -6,13 +6,11 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Mapping
-from contextlib import suppress
 from typing import Any
 
 from .._secrets import Redactor
 from .._sglang.flags import is_secret
 from .._systemd.configuration import Configuration
-from .._values import is_loopback
 
 _COMMENT = re.compile(r"(^|\s)#.*")
 _KILL_BY_NAME = re.compile(r"\b(pkill|killall)\b|\bfuser\b.*-\w*k|\bxargs\b.*\bkill\b")
@@ -62,9 +60,3 @@ def find(configuration: Configuration, args: Mapping[str, Any], entry: Mapping[s
     if configuration.value("KillMode") in ("process", "none"):
         found.append(f"KillMode={configuration.value('KillMode')} leaves workers on the GPUs after a stop.")
     return found
-
-
-def is_exposed(host: str) -> bool:
-    with suppress(ValueError):
-        return not is_loopback(host)
-    return host != "localhost"

@@ -17,8 +17,13 @@ def describe(report: Report) -> dict[str, Any]:
     """The entries hold secrets. `findings`, which is for people, does not."""
     found = discovery.find()
     entries, deployed, findings = {}, {}, []
-    declined = {**found.declined, **{processes.describe(pid): "it runs outside any unit" for pid in found.loose}}
-    for ours in snapshot.take().deployed.values():
+    declined = {
+        **found.declined,
+        **{processes.describe(pid): f"it {discovery.whereabouts(pid)}" for pid in found.loose},
+    }
+    host = snapshot.take()
+    declined |= {f"sglang-{name}": damage for name, damage in host.damaged.items()}
+    for ours in host.deployed.values():
         report.redact.add(ours.secrets())
         name, edit = ours.store.name, drift.of(ours)
         entries[name] = (edit and edit.entry) or drift.entry_of(ours)
@@ -26,7 +31,7 @@ def describe(report: Report) -> dict[str, Any]:
             entries[name]["state"] = "stopped"
         deployed[name] = ours
         if edit:
-            findings.append(f"{ours.slot.alias}: {'kept' if edit.entry else 'could NOT keep'} the edit in {edit}")
+            findings.append(f"{ours.slot.public}: {'kept' if edit.entry else 'could NOT keep'} the edit in {edit}")
     for seen in found.adoptable:
         unit, stem = seen.configuration.unit, seen.entry["name"]
         names = itertools.chain([stem], (f"{stem[:22]}-{number}" for number in itertools.count(2)))

@@ -63,6 +63,8 @@ def observe(unit: str) -> Observation:
     found = hazards.find(configuration, start.line.args(), entry)
     if matches is False:
         found.append("The unit was edited after the server started. The inventory describes what is running.")
+    if status.up and configuration.value("UnitFileState") in ("disabled", "static"):
+        found.append("It is not enabled, so it may not start at boot. A rollout leaves that as it is.")
     replaced = ", ".join(key for key in keys if key in directives.REPLACED)
     notes = [f"From its first change on, the collection's own settings replace {replaced}."] if replaced else []
     return Observation(configuration, entry, pid, found, notes, matches)
@@ -72,7 +74,11 @@ def as_running(pid: int, launcher: list[str]) -> Start:
     line = launch_line.parse(processes.command_line(pid))
     if not line:
         raise Refused("its server has just exited")
-    user = pwd.getpwuid(int(processes.status(pid, "Uid").split()[0])).pw_name
+    uid = int(processes.status(pid, "Uid").split()[0])
+    try:
+        user = pwd.getpwuid(uid).pw_name
+    except KeyError:
+        raise Refused(f"it runs as user {uid}, who has no account on this host") from None
     return Start(replace(line, launcher=launcher), processes.environment(pid), user, os.readlink(f"/proc/{pid}/cwd"))
 
 
@@ -114,6 +120,8 @@ def _require_movable(configuration: Configuration) -> None:
             raise Refused("it runs SGLang inside a container (Docker or the like), which cannot be carried over")
     if configuration.value("Transient") == "yes" or "/generator" in configuration.value("FragmentPath"):
         raise Refused("it has no unit file of its own to go back to")
+    if configuration.value("DynamicUser") == "yes":
+        raise Refused("its directive DynamicUser= cannot be carried over faithfully")
     if configuration.value("TriggeredBy"):
         raise Refused(f"it is started by {configuration.value('TriggeredBy')}")
     own_folders = [

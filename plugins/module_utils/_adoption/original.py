@@ -3,12 +3,11 @@
 
 from __future__ import annotations
 
-import os
 from dataclasses import replace
 from pathlib import Path
 
 from .. import _paths
-from .._host import accounts
+from .._host import accounts, processes
 from .._models import download
 from .._models.repository import Repository
 from .._service import defaults, service, settings
@@ -32,16 +31,17 @@ def deployment_of(seen: Observation, name: str) -> Deployment:
     config = settings.interpret(running, python, {}, {})
     installation = Installation(*launch_line.installed(python, running.env), grammar={})
     revision = defaults.new_revision(1, running, config, installation, _snapshots(running))
+    slot = slot_of(name, HAND_WRITTEN, unit)
     return Deployment(
         replace(store, adopted=unit, history=[1], last_number=max(1, store.last_number)),
         replace(revision, hand_written=_record(seen, status)),
-        slot_of(name, HAND_WRITTEN, unit),
+        slot,
         status,
         config.keys,
         is_crashing=is_crashing(status, revision),
-        # Until the first real change, how it boots is the operator's business.
-        enabled=True,
-        disabled=True,
+        is_suspended=any(map(processes.is_suspended, status.pids())),
+        enabled=bool(slot.boot_links()),
+        held_back=store.held_back,
         unrecorded=running,
     )
 
@@ -61,13 +61,7 @@ def _record(seen: Observation, status: control.Status) -> HandWritten:
     configuration = seen.configuration
     places = [_paths.UNITS / configuration.unit, _paths.UNITS / "multi-user.target.wants" / configuration.unit]
     return HandWritten(
-        files={str(path): _saved(path) for path in [*places, *map(Path, configuration.files[1:])]},
+        files={str(path): SavedFile.of(path) for path in [*places, *map(Path, configuration.files[1:])]},
         wrapped=seen.pid != status.main_pid,
         harmless={hook: directives.commands(configuration, hook) for hook in hazards.killing_hooks(configuration)},
     )
-
-
-def _saved(path: Path) -> SavedFile | None:
-    if path.is_symlink():
-        return SavedFile(link=os.readlink(path))
-    return SavedFile(text=os.fsdecode(path.read_bytes()), mode=path.stat().st_mode & 0o777) if path.exists() else None

@@ -24,6 +24,8 @@ class Verdict:
     message: str
     answer: object = ""
     value: float | None = None
+    # The server's queue was full.
+    was_turned_away: bool = False
 
 
 def settle(
@@ -75,7 +77,7 @@ def _judged(attempt: Callable[[int], Verdict], number: int, may_decline: bool) -
         if may_decline and isinstance(error, HttpError) and error.status in (400, 422):
             return Verdict("inconclusive", str(error))
         _back_off(number)
-        return Verdict("inconclusive" if is_busy(error) else "failed", str(error))
+        return Verdict("inconclusive" if is_busy(error) else "failed", str(error), was_turned_away=is_busy(error))
 
 
 def _back_off(attempt: int) -> None:

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-3.0-or-later
-"""The suite runs the checks in order while it watches the server's process."""
+"""The suite runs the checks while it watches the server's process."""
 
 from __future__ import annotations
 
@@ -43,6 +43,8 @@ _PARSERS: dict[str, Check] = {
     "tool_calls_streamed": partial(tools.tool_calls, stream=True),
     "tool_result": tools.tool_result,
 }
+# The first shows cheaply whether the others are worth asking, and the second measures time.
+_ALONE = ("generation", "speed")
 _WITHOUT_CHAT: dict[str, Check] = {
     "reasoning": lambda probe: _unprovable(probe.expected.reasoning_parser),
     "tool_calls": lambda probe: _unprovable(probe.expected.tool_call_parser),
@@ -60,6 +62,7 @@ def verify(
     alive: Callable[[], bool],
     report: Callable[[str], None],
     through: tuple[Client, str] | None = None,
+    side_by_side: bool = False,
 ) -> list[Outcome]:
     """Check a server. `report` gets a line as each check ends; both callbacks run in the caller's thread.
 
@@ -84,9 +87,15 @@ def verify(
         if through:
             probe.client, probe.server = through[0], replace(probe.server, model=through[1])
         probe.abandoned = abandoned
-        for name, check in _plan(probe):
+        plan = dict(_plan(probe))
+        together = {name: check for name, check in plan.items() if side_by_side and name not in _ALONE}
+        early: dict[str, Verdict | None] = {}
+        for name, check in plan.items():
+            if name in together:
+                step = "checks that run side by side"
+                early, together = watched(partial(_run_together, together, probe)), {}
             step = f"check {name}"
-            if verdict := watched(partial(_run, check, probe)):
+            if verdict := early[name] if name in early else watched(partial(_run, check, probe)):
                 answer = excerpt(str(verdict.answer))
                 outcomes.append(Outcome(name, verdict.status, verdict.message, answer, verdict.value))
                 report(f"{name} {verdict.status}")
@@ -135,6 +144,13 @@ def _run(check: Check, probe: Probe) -> Verdict | None:
             # One token needs no decoding. A server that cannot finish a sentence at the second try is of no use.
             return check(probe)
         return Verdict("inconclusive", f"{error}, though the server still answers")
+
+
+def _run_together(checks: dict[str, Check], probe: Probe) -> dict[str, Verdict | None]:
+    """Leave out each check that may have suffered from the others, so that it runs again alone."""
+    jobs = {name: in_background(partial(check, probe)) for name, check in checks.items()}
+    verdicts = {name: job.result() for name, job in jobs.items() if not isinstance(job.exception(), TimedOut)}
+    return {name: each for name, each in verdicts.items() if not (each and each.was_turned_away)}
 
 
 def _last_call(probe: Probe) -> None:

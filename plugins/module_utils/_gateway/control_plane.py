@@ -11,11 +11,14 @@ from typing import Any
 
 from .._errors import Failure
 from .._http import Client
+from . import keys
 from .settings import UNIT, Settings
 
 _HOLD_PAUSE_MS = 250
 _NEVER = 2**31
 _PROBE_MARK = "-gpufleet-probe-"
+# Running requests finish anyway, and a worker cannot come back before it has left.
+_HEALTH = {"drain_settle_secs": 1}
 _REVISION_LABEL = "gpufleet-revision"
 
 
@@ -27,6 +30,8 @@ class Worker:
     status: str
     held: bool
     labels: dict[str, str]
+    # It has its own limit of failed health checks.
+    patience: int | None = None
 
     @property
     def ready(self) -> bool:
@@ -58,6 +63,7 @@ class ControlPlane:
                 status=entry["status"],
                 held=entry.get("health", {}).get("failure_threshold") == _NEVER,
                 labels=entry.get("labels", {}),
+                patience=entry.get("health", {}).get("failure_threshold"),
             )
             for entry in self._client.get("/workers")["workers"]
         }
@@ -82,9 +88,9 @@ class ControlPlane:
         }
         self._replace(worker, resilience=resilience, health={"check_interval_secs": 1, "failure_threshold": _NEVER})
 
-    def refresh(self, worker: Worker) -> Worker:
+    def refresh(self, worker: Worker, patience: int | None = None) -> Worker:
         """End a hold, and make the gateway ask the worker again what it serves."""
-        return self._replace(worker)
+        return self._replace(worker, health={**_HEALTH, "failure_threshold": patience})
 
     def set_apart(self, worker: Worker) -> Worker:
         """Rename the worker's model until `refresh`, so that no client reaches it and no probe its peers."""
@@ -96,12 +102,11 @@ class ControlPlane:
         labels = {name: value for name, value in worker.labels.items() if name.startswith("smg.ai/")}
         specification = {
             "url": worker.url,
-            "api_key": self._settings.api_key or None,
+            "api_key": keys.of_worker(worker.url, self._settings) or None,
             "labels": {**labels, _REVISION_LABEL: revision},
             # A model keeps the last retry settings given, so the usual ones have to be spelled out.
             "resilience": {"max_retries": int(self._settings.args["retry-max-retries"])},
-            # Running requests finish anyway, and a worker cannot come back before it has left.
-            "health": {"drain_settle_secs": 1},
+            "health": _HEALTH,
             **overrides,
         }
         self._client.put(f"/workers/{worker.id}", specification)

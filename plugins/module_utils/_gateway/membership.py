@@ -13,7 +13,7 @@ from .._checks import suite
 from .._errors import Failure, Refused
 from .._http import Client
 from .._report import Report
-from . import replicas, roster
+from . import keys, replicas, restart, roster
 from .control_plane import ControlPlane, Listing, Worker, ready
 from .roster import Member
 from .settings import STATE, Settings
@@ -29,6 +29,7 @@ class DesiredWorker:
     min_replicas: int
     replicas: list[str]
     checks: list[str]
+    hold: bool = True
 
 
 def converge(options: Mapping[str, Any], report: Report, *, check_mode: bool) -> dict[str, Any]:
@@ -50,7 +51,7 @@ def converge(options: Mapping[str, Any], report: Report, *, check_mode: bool) ->
         report.warn(message)
     if check_mode:
         return {"changed": any(_wanted(entry, members) != members.get(entry.name) for entry in desired), "workers": []}
-    return _Change(settings, ControlPlane(settings, options["timeout"]), report).apply(desired)
+    return _Change(settings, options["timeout"], report).apply(desired)
 
 
 def _wanted(entry: DesiredWorker, members: Mapping[str, Member]) -> Member | None:
@@ -58,7 +59,7 @@ def _wanted(entry: DesiredWorker, members: Mapping[str, Member]) -> Member | Non
     if entry.state == "absent":
         return None
     if entry.state == "drained":
-        return known and replace(known, out=True)
+        return known and replace(known, out=True, parked=False)
     if known and entry.state == "known":
         return known
     return Member(entry.url) if entry.url else known and Member(known.url)
@@ -79,10 +80,13 @@ def _decide(entry: DesiredWorker, members: dict[str, Member], listing: Listing) 
         also = [members[name].url for name in entry.replicas if name in members]
         others = [other for other in _others_of(worker, listing, also) if other.url in serving]
         staying = [other.url for other in others if other.ready]
-        replicas.require_spare(worker.model, [worker.url], staying, entry.min_replicas)
+        # While the key is being replaced, the last replica with the old one is held, like a model's only one.
+        is_last = not others and any(members[name].parked for name in entry.replicas if name in members)
+        if not (is_last and entry.min_replicas == 1):
+            replicas.require_spare(worker.model, [worker.url], staying, entry.min_replicas)
         alone = all(other.model != worker.model for other in others)
         # The gateway cannot update a worker that is down, and has nothing to hold for it.
-        if entry.state == "drained" and alone and (worker.held or replicas.is_live(worker.url)):
+        if entry.state == "drained" and entry.hold and alone and (worker.held or replicas.is_live(worker.url)):
             return worker
     if not wanted:
         members.pop(entry.name, None)
@@ -97,8 +101,9 @@ def _decide(entry: DesiredWorker, members: dict[str, Member], listing: Listing) 
 
 
 class _Change:
-    def __init__(self, settings: Settings, gateway: ControlPlane, report: Report) -> None:
-        self._settings, self._gateway, self._report = settings, gateway, report
+    def __init__(self, settings: Settings, timeout: float, report: Report) -> None:
+        self._settings, self._gateway, self._report = settings, ControlPlane(settings, timeout), report
+        self._timeout = timeout
         self._changed = False
 
     def apply(self, desired: Sequence[DesiredWorker]) -> dict[str, Any]:
@@ -107,9 +112,11 @@ class _Change:
             before, listing = roster.load(), self._gateway.workers()
             members = dict(before)
             to_hold = [worker for entry in desired if (worker := _decide(entry, members, listing))]
+            self._park([entry.name for entry in desired if entry.state in ("present", "known")], members, listing)
             if members != before:
                 roster.save(members)
                 self._changed = True
+            members = self._switch_keys(members) if desired else members
         for worker in to_hold:
             if not worker.held:
                 self._gateway.hold(worker)
@@ -121,12 +128,46 @@ class _Change:
         checks = {
             entry.name: self._verify(entry.name, members[entry.name], entry.checks or owed.get(entry.name, []))
             for entry in desired
-            if entry.state == "present" and entry.name in members
+            if entry.state == "present" and entry.name in members and not members[entry.name].parked
         }
+        if any(entry.state != "drained" for entry in desired):
+            self._set_patience()
         listing = self._gateway.workers()
         named = dict.fromkeys(entry.name for entry in desired if entry.name in members)
         workers = [_described(name, members[name], listing) | {"checks": checks.get(name, [])} for name in named]
         return {"changed": self._changed, "workers": workers}
+
+    def _park(self, names: Sequence[str], members: dict[str, Member], listing: Listing) -> None:
+        """Keep out the newcomers that do not take the gateway's key, since it could not use them."""
+        for name in names:
+            member = members.get(name)
+            is_new = member and not member.out and member.url not in ready(listing)
+            if member and is_new and keys.refuses(member.url, self._settings.api_key):
+                members[name] = Member(member.url, out=True, parked=True)
+                if not self._settings.keys_to_come:
+                    self._report.warn(f"{name} does not take the gateway's key, and stays out until it does")
+
+    def _switch_keys(self, members: dict[str, Member]) -> dict[str, Member]:
+        if not (switched := keys.switched(self._settings, members)):
+            return members
+        settings, members = switched
+        restart.replace(self._settings, settings, members)
+        settings.save()
+        self._settings, self._gateway, self._changed = settings, ControlPlane(settings, self._timeout), True
+        return members
+
+    def _set_patience(self) -> None:
+        """A model's only worker is given minutes to answer its health checks, and one with peers half a minute."""
+        with _files.locked(STATE):
+            members, listing = roster.load(), self._gateway.workers()
+            if any(member.out for member in members.values()):
+                return
+            listing = {url: worker for url, worker in listing.items() if url in roster.serving(members)}
+            for worker in listing.values():
+                wanted = self._settings.patience(has_peers=bool(_others_of(worker, listing, ())))
+                if worker.ready and worker.ordinary and worker.patience != wanted and replicas.is_live(worker.url):
+                    self._gateway.refresh(worker, wanted)
+                    self._changed = True
 
     def _admit(self, desired: Sequence[DesiredWorker], members: Mapping[str, Member]) -> None:
         states = {each.url: entry.state for entry in desired if (each := members.get(entry.name)) and not each.out}
@@ -158,7 +199,7 @@ class _Change:
             worker = listing[member.url]
             if has_peers := any(other.ready for other in _others_of(worker, listing, ())):
                 worker = self._gateway.set_apart(worker)
-        key = self._settings.api_key or None
+        key = keys.of_worker(member.url, self._settings) or None
         outcomes = suite.verify(
             Client(member.url, key, validate_certs=False),
             suite.Expectations("auto", "auto", skip=set(suite.CHECK_NAMES) - set(checks)),
@@ -172,14 +213,14 @@ class _Change:
                     roster.save({**roster.load(), name: replace(member, out=True, failed_checks=checks)})
             raise Failure(f"{name} fails through the gateway: {'; '.join(failures)}")
         if has_peers:
-            self._gateway.refresh(worker)
+            self._gateway.refresh(worker, self._settings.patience(has_peers=True))
         return list(map(asdict, outcomes))
 
 
 def _described(name: str, member: Member, listing: Listing) -> dict[str, Any]:
     worker = listing.get(member.url)
     if member.out:
-        status = "out"
+        status = "parked" if member.parked else "out"
     elif worker:
         status = "held" if worker.held else worker.status
     else:

@@ -21,6 +21,8 @@ class Member:
     out: bool = False
     # It stays out until it passes these through the gateway.
     failed_checks: list[str] = field(default_factory=list)
+    # It is out only because its key is not the one that the gateway serves with.
+    parked: bool = False
 
 
 def _rename_owes(data: dict[str, Any]) -> dict[str, Any]:

@@ -7,7 +7,7 @@ import json
 import re
 import secrets
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -29,10 +29,14 @@ _RECORD = STATE / "settings.json"
 # SMG takes its keys only as flags, so they are added inside the process.
 _SECRET_FLAGS = "SECRET_FLAGS"
 _PRELUDE = f"import json, os, sys, smg.launch_router as smg; sys.argv += json.loads(os.environ.pop('{_SECRET_FLAGS}'))"
+_PATIENCE = "health-failure-threshold"
+# A kernel's first compilation stalls /health, for which SGLang's own watchdog allows 300 s. SMG's default is 3.
+_PATIENCE_ALONE, _PATIENCE_AMONG_PEERS = 30, 3
 _DEFAULT_ARGS = {
     # The first attempt counts too, so a request that crashes its server reaches at most one more.
     "retry-max-retries": 2,
     "health-check-interval-secs": 10,
+    _PATIENCE: _PATIENCE_ALONE,
     "worker-startup-check-interval": 1,
     "discovery-check-interval-secs": 1,
     "shutdown-grace-period-secs": 30,
@@ -73,11 +77,13 @@ class Settings:
     admin_key: str
     hold_seconds: int
     args: dict[str, Any]
+    # While the key is being replaced, clients may also send these. The last one is to stay.
+    keys_to_come: list[str] = field(default_factory=list)
 
     @classmethod
     def parse(cls, options: Mapping[str, Any], old: Settings | None) -> Settings:
         """Read the options. Keep a key that they lack, since the workers may still have it and must not lie open."""
-        kept_key = old.api_key if old and not options["allow_unauthenticated"] else ""
+        kept_key = old.keys[-1] if old and not options["allow_unauthenticated"] else ""
         kept_admin_key = old.admin_key if old else secrets.token_urlsafe(32)
         settings = cls(
             version=options["version"],
@@ -100,7 +106,12 @@ class Settings:
             raise Refused("hold_seconds must be at least 1")
         if not re.fullmatch(r"\d+(\.\d+){2}[\w.+]*", settings.version):
             raise Refused(f"version must be one release of SMG, such as 1.13.0, not {settings.version!r}")
-        return settings
+        # A default that is new in this release waits for the gateway's next restart.
+        lacking = _DEFAULT_ARGS.keys() - {*(old.args if old else ()), *_args(options["args"])}
+        as_before = replace(
+            settings, args={name: value for name, value in settings.args.items() if name not in lacking}
+        )
+        return as_before if old and as_before.files() == old.files() else settings
 
     @classmethod
     def load(cls) -> Settings | None:
@@ -119,8 +130,18 @@ class Settings:
         return _values.url(self.host, self.port, "https" if _CERTIFICATE in self.args else "http")
 
     @property
+    def keys(self) -> list[str]:
+        return [self.api_key, *self.keys_to_come]
+
+    def patience(self, *, has_peers: bool) -> int | None:
+        """Return the failed health checks after which a worker is given up, or None for the gateway's own limit."""
+        is_ours = self.args.get(_PATIENCE, _PATIENCE_ALONE) == _PATIENCE_ALONE
+        wanted = _PATIENCE_AMONG_PEERS if has_peers else _PATIENCE_ALONE
+        return wanted if is_ours and wanted != self.args.get(_PATIENCE, _PATIENCE_AMONG_PEERS) else None
+
+    @property
     def secrets(self) -> list[str]:
-        return [self.api_key, self.admin_key, *(word for name in self._secret_args for word in _words(self.args[name]))]
+        return [*self.keys, self.admin_key, *(word for name in self._secret_args for word in _words(self.args[name]))]
 
     def command(self, *, only_parse: bool = False) -> list[str]:
         ours = {
@@ -143,6 +164,7 @@ class Settings:
         words += [f"--control-plane-api-keys=gpufleet:gpufleet:admin:{self.admin_key}"]
         if self.api_key:
             words += [f"--api-key={self.api_key}"]
+        words += [f"--tenant-api-key=gpufleet:{key}" for key in self.keys_to_come if key not in ("", self.api_key)]
         return {_SECRET_FLAGS: json.dumps(words)}
 
     def files(self) -> dict[Path, str]:

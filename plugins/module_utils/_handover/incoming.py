@@ -8,13 +8,13 @@ import signal
 import time
 from collections.abc import Callable
 
-from .. import _files
 from .._errors import Failure
 from .._host import processes, sockets
 from .._report import Report
 from .._service.revision import Revision
 from .._service.service import Policy
-from .._service.slots import GATE_VARIABLE, Slot
+from .._service.slots import Slot
+from .._service.unit_text import GATE_VARIABLE
 from .._sglang import command as sglang
 from .._sglang import diagnosis
 from .._sglang import gate as gates
@@ -51,7 +51,7 @@ class Incoming:
     @property
     def target(self) -> Target:
         url = sglang.url(self.revision.flags, self.revision.host, self._port)
-        return Target(self.slot.name, url, self._keys, self.alive)
+        return Target(self.slot.name, url, self._keys, self.alive, is_ours_alone=True)
 
     def hold(self, *, gated: bool) -> None:
         """Until it is verified it does not restart, so that a crash cannot go unseen."""
@@ -61,35 +61,32 @@ class Incoming:
             directives += self.revision.harmless_hooks()
         if gated:
             self.gate = gates.Gate(self.revision.host)
-            if self.gate.exposed:
-                _files.write(self.slot.shield, "")
-                gates.shield(self.slot.shield.name, self.gate.port)
             flag = f"{GATE_VARIABLE}=--{sglang.GATE} {self.gate.port}"
             directives += syntax.section("Service", Environment=syntax.quoted(flag))
         self.slot.override(directives)
 
     def start(self) -> None:
+        """Return once it has a process. A hook may hold systemd's job up for ever, so that is not waited for."""
         self.close()
         self._began = time.time()
-        # Whether it worked is seen from the process.
-        control.systemctl("start", self.slot.unit, check=False)
-        self._status = control.status(self.slot.unit)
-        self._process = processes.Process(self._status.main_pid)
-        self._port = running_port(self._status.pids()) or self._port
+        control.systemctl("start", "--no-block", self.slot.unit, check=False)
         self._log = log.Follower(self.slot.unit, self._began)
         self._said: set[str] = set()
         self._stage = ""
         self._work = processes.Work()
         self.note_progress()
+        while _is_yet_to_start(status := control.status(self.slot.unit)):
+            self.status = status
+            self._require_progress()
+            time.sleep(0.01)
+        self.status, self._process = status, processes.Process(status.main_pid)
+        self._port = running_port(status.pids()) or self._port
+        self._client = self.target.client
 
     def open_gate(self) -> None:
-        """Open its gate, even one at which an interrupted restore has left it."""
-        _command, port = sglang.without_gate(processes.command_line(self._process.pid))
-        if gate := self.gate or (port and gates.Gate(self.revision.host, port)):
+        if self.gate:
+            self.gate.open()
             # However long it has waited for us, it has not stalled.
-            self.note_progress()
-            wait_until(gate.reached, self.watch)
-            gate.open()
             self.note_progress()
 
     def note_progress(self) -> None:
@@ -99,19 +96,22 @@ class Incoming:
         return self._process.alive()
 
     def ready(self) -> bool:
-        client = self.target.client
         # Asking is cheaper than searching /proc for the port's owner, so it comes first.
-        if self.answered_at is None and not answers(client):
+        if self.answered_at is None and not (answers(self._client) and self._owns_its_port()):
             return False
-        return self._owns_its_port() and is_ready(client, 5, may_generate=True)
+        # A hook that runs after the start may still fail it.
+        return is_ready(self._client, 5, may_generate=True) and not control.status(self.slot.unit).has_job
 
     def watch(self) -> None:
         """Raise if it has died or stalled."""
         self.require_alive()
+        self._require_progress()
+
+    def _require_progress(self) -> None:
         self._read_log()
         now = time.monotonic()
         if now - self._measured_at >= 1:
-            self._measured_at, work = now, processes.work_of(self._status.pids())
+            self._measured_at, work = now, processes.work_of(self.status.pids())
             if work.exceeds(self._work):
                 self._work, self._progress_at = work, now
             self._report.progress(f"{self._stage or 'importing'} ({time.time() - self._began:.0f} s)")
@@ -125,8 +125,9 @@ class Incoming:
             return
         # Its workers may still be logging the cause, and systemd has yet to see the exit.
         time.sleep(0.2)
-        ending = _ending(control.status(self.slot.unit))
-        raise ServerFailure(self.slot.name, f"the server {ending}\n{self.logged_cause()}")
+        hook = control.failed_hook(self.slot.unit)
+        ending = f"its hook {hook}" if hook else f"the server {_ending(control.status(self.slot.unit))}"
+        raise ServerFailure(self.slot.name, f"{ending}\n{self.logged_cause()}")
 
     def logged_cause(self) -> str:
         found = diagnosis.diagnose(log.read(self.slot.unit, self._began))
@@ -143,10 +144,9 @@ class Incoming:
 
     def _owns_its_port(self) -> bool:
         """A server whose port was taken logs that it is ready, and the other one answers."""
-        if self.answered_at is None:
-            now = time.monotonic()
-            listeners = [each for each in sockets.on_port(self._port) if each.listening]
-            self.answered_at = now if sockets.held_by(self._status.pids(), listeners) else None
+        now = time.monotonic()
+        listeners = [each for each in sockets.on_port(self._port) if each.listening]
+        self.answered_at = now if sockets.held_by(self.status.pids(), listeners) else None
         return self.answered_at is not None
 
     def _read_log(self) -> None:
@@ -169,7 +169,14 @@ def wait_until(condition: Callable[[], bool], watch: Callable[[], None], seconds
         watch()
 
 
+def _is_yet_to_start(status: control.Status) -> bool:
+    is_past_its_start = status.step == "start-post" or (status.main_pid and status.state != "deactivating")
+    return status.has_job and not is_past_its_start
+
+
 def _ending(status: control.Status) -> str:
+    if status.result == "timeout":
+        return "was ended by the unit's TimeoutStartSec"
     if status.result == "oom-kill":
         return "was killed for lack of memory"
     if status.killed:

@@ -3,7 +3,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from enum import Enum
 from pathlib import Path
 
@@ -12,7 +12,7 @@ from .._plan.change import Change
 from .._service.request import Action
 from .._service.revision import Revision
 from .._service.service import Policy
-from .._service.slots import Slot, next_letter, slot_of
+from .._service.slots import HandWrittenSlot, Slot, next_letter, slot_of
 from .._service.store import REVISIONS_KEPT
 from .._sglang.flags import Flags
 
@@ -44,6 +44,11 @@ class Move:
     # A rollback leaves the revision of this identity.
     abandons: str | None
     policy: Policy
+    enables: bool = True
+    # A stop takes it out of the boot, to which its next start returns it.
+    holds_back: bool = False
+    # These running units stop with the old server, and start again after it, as in a plain restart.
+    dependents: list[str] = field(default_factory=list)
 
     @classmethod
     def of(cls, change: Change, *, trial: bool = False) -> Move:
@@ -74,6 +79,8 @@ class Move:
             history=history,
             abandons=abandons,
             policy=policy,
+            enables=change.enables,
+            holds_back=bool(old and (old.enabled or old.held_back)),
         )
 
     @property
@@ -91,6 +98,17 @@ class Move:
     @property
     def can_overlap(self) -> bool:
         return all(slot.can_overlap for slot in self.slots)
+
+    @property
+    def is_published(self) -> bool:
+        """Tell whether the new unit has become the service's file, once it has been installed."""
+        return not (self.new_slot.can_overlap and self.new_slot.path.exists())
+
+    @property
+    def took_the_name_early(self) -> bool:
+        """Tell whether a hand-written unit is back in its place, so that a boot before the commit would start it."""
+        slot = self.new_slot
+        return bool(self.revision and isinstance(slot, HandWrittenSlot) and slot.is_installed(self.revision))
 
 
 @dataclass(frozen=True)

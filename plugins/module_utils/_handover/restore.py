@@ -3,17 +3,20 @@
 
 from __future__ import annotations
 
+import os
 from contextlib import closing
 
-from .._errors import Failure
-from .._host import processes
+from .. import _files, _paths
+from .._errors import Damaged, Failure
 from .._report import Report
+from .._service import salvage
+from .._service import store as stores
+from .._service.request import Action
 from .._service.slots import Slot
-from .._service.snapshot import is_serving
 from .._service.store import Store
-from .._sglang.command import without_gate
+from .._sglang.command import private
 from .._systemd import control
-from . import commit, tidying, verification
+from . import commit, holds, naming, tidying, verification
 from .incoming import Incoming
 from .journal import Journal, Move, Stage
 from .outgoing import Outgoing
@@ -27,46 +30,61 @@ Returning = list[tuple[Move, Slot]]
 
 def recover(report: Report) -> str | None:
     """Settle a handover whose process is gone, and say what became of it."""
-    journal = Journal.load()
+    try:
+        journal = Journal.load()
+    except Damaged:
+        return _clear_unknown_handover(report)
     if not journal:
         return None
     for move in journal.moves:
-        store = Store.load(move.name)
-        report.redact.add([*store.secrets(store.live()), *store.with_keys(move.keys).secrets(move.revision)])
-    booted_into_it = not journal.from_this_boot and any(move.new_slot.took_the_name_early() for move in journal.moves)
+        report.redact.add(word for words in move.keys.values() for word in words)
+        if move.action is not Action.REMOVE or move.old:
+            store = Store.load(move.name)
+            report.redact.add([*store.secrets(store.live()), *store.secrets(move.revision)])
+    booted_into_it = not journal.from_this_boot and any(move.took_the_name_early for move in journal.moves)
     if journal.stage is Stage.COMMITTING or booted_into_it:
         commit.commit(journal, report)
         return "The revision that it was bringing up had been verified, and is now committed."
-    # Nothing would watch over this process, so it leaves no server waiting at a gate.
-    return restore(journal, report, overlap=False)
+    return restore(journal, report)
 
 
-def restore(journal: Journal, report: Report, *, overlap: bool = True, stopped_at: float | None = None) -> str:
+def restore(journal: Journal, report: Report, *, stopped_at: float | None = None) -> str:
     """Return, in words, what serves now."""
     returning: Returning = []
-    # After a boot the last good revisions have come back by themselves.
-    if journal.stage is Stage.SWAPPING and journal.from_this_boot:
-        returning = [(move, slot) for move in journal.moves if (slot := move.old_slot) and _was_stopped(move, slot)]
-    waiting: list[Slot] = []
+    old_slots = [move.old_slot for move in journal.moves if move.old_slot]
     try:
-        outcome = _swap_back(journal, returning, report, overlap, stopped_at)
+        # After a boot the last good revisions have come back by themselves.
+        if journal.stage is Stage.SWAPPING and journal.from_this_boot:
+            _resume(journal)
+            returning = [(move, slot) for move in journal.moves if (slot := move.old_slot) and _was_stopped(move, slot)]
+        outcome = _swap_back(journal, returning, report, stopped_at)
     except Exception as error:
-        waiting = [slot for _move, slot in returning if _may_be_at_its_gate(slot)]
         names = ", ".join([move.name for move, _slot in returning] or [move.name for move in journal.moves])
         outcome = f"RESTORING THE LAST GOOD REVISION FAILED TOO, and {names} may be DOWN: {error}"
+    try:
+        _retire_newcomers(journal, report)
     finally:
-        for move in journal.moves:
-            if move.revision:
-                tidying.retire(move.new_slot)
-                move.new_slot.uninstall()
-        _take_names_back(journal, report)
-        tidying.release(journal)
+        tidying.release(journal, old_slots)
         # Whatever happened above, systemd keeps trying from here on, unless the unit would kill by name.
-        for move, slot in returning:
-            if (live := Store.load(move.name).live()) and not live.kills_by_name:
-                control.systemctl("restart" if slot in waiting else "start", "--no-block", slot.unit, check=False)
-    journal.close()
+        were_up = [move for move in journal.moves if move.was_up] if journal.from_this_boot else []
+        for move in were_up:
+            live = Store.load(move.name).live()
+            if (live and not live.kills_by_name) or control.status(move.new_slot.public).up:
+                control.systemctl("start", "--no-block", move.new_slot.public, *move.dependents, check=False)
+    try:
+        _remove_files(journal, old_slots)
+    except OSError as error:
+        outcome += f" The next rollout will remove the handover's files, since this one cannot: {error}"
     return outcome
+
+
+def _resume(journal: Journal) -> None:
+    """An earlier restore may have got as far as giving the old units their names back."""
+    for move in journal.moves:
+        slot = move.old_slot
+        if slot and slot.can_overlap and not naming.is_aside(slot) and (live := Store.load(move.name).live()):
+            naming.step_aside(slot, live)
+            control.systemctl("daemon-reload")
 
 
 def _was_stopped(move: Move, slot: Slot) -> bool:
@@ -74,65 +92,74 @@ def _was_stopped(move: Move, slot: Slot) -> bool:
     return move.was_up and not (status.up and status.main_pid == move.old_pid)
 
 
-def _may_be_at_its_gate(slot: Slot) -> bool:
-    status = control.status(slot.unit)
-    return bool(without_gate(processes.command_line(status.main_pid))[1]) and not is_serving(status)
-
-
-def _swap_back(journal: Journal, returning: Returning, report: Report, overlap: bool, stopped_at: float | None) -> str:
+def _swap_back(journal: Journal, returning: Returning, report: Report, stopped_at: float | None) -> str:
     outgoing = []
     for move in journal.moves:
-        move.new_slot.drop_claims()
-        if move.revision and move.new_slot.present():
-            limit = move.policy.drain_timeout
-            patience = limit if move.revision.outlived_its_checks else min(_DRAIN_SECONDS, limit)
-            outgoing.append(Outgoing(move.new_slot, move.revision, patience))
+        if move.old_slot and not move.old_slot.can_overlap:
+            naming.drop_claims(move.new_slot)
+        if move.revision and _is_there(move):
+            patience = min(_DRAIN_SECONDS, move.policy.drain_timeout)
+            outgoing.append(Outgoing(move.new_slot, move.revision, move.keys, patience))
     incoming = [_last_good(move, slot, report) for move, slot in returning]
-    overlap = overlap and bool(incoming) and all(move.can_overlap for move in journal.moves)
     with report.within("restore"), closing(Swap(outgoing, incoming, report)) as swap:
-        try:
-            swap.warm(lambda: None, overlap=overlap)
-            swap.await_standbys(lambda: None)
-        except Failure:
-            # It ran before, so give it the host to itself.
-            swap.warm(lambda: None, overlap=False)
-        swap.stop_old()
-        _take_names_back(journal, report)
+        # Clients are held already, so a standby would gain nothing.
+        swap.take_charge()
+        swap.stop_old(in_a_lull=False)
+        _retire_newcomers(journal, report)
         swap.start_new()
-        restored = []
         for server in incoming:
             revision = server.revision
             # It is held to what it was verified against, not to what was expected of its successor.
             if failures := verification.verify(server.target, revision, revision.expect, report, revision)[1]:
                 raise Failure(f"revision {revision.number} started, but {failures}")
-            outage = swap.outage(server, stopped_at) if stopped_at else None
-            since = f" ({outage:.1f} s after it was stopped)" if outage else ""
-            restored.append(f"{server.slot.name}: revision {revision.number} is restored and verified{since}.")
+        swap.admit_clients()
+    restored = []
+    for server in incoming:
+        outage = swap.outage(server, stopped_at) if stopped_at else None
+        since = f" ({outage:.1f} s after it was stopped)" if outage else ""
+        restored.append(f"{server.slot.name}: revision {server.revision.number} is restored and verified{since}.")
     return " ".join(restored) or _untouched(journal)
 
 
-def _take_names_back(journal: Journal, report: Report) -> None:
+def _is_there(move: Move) -> bool:
+    """Until a hand-written unit is back in its place, its name stands for ours."""
+    return move.new_slot.can_overlap or move.took_the_name_early
+
+
+def _retire_newcomers(journal: Journal, report: Report) -> None:
     for move in journal.moves:
-        if move.old_slot and move.new_slot.took_the_name_early():
+        if move.revision and _is_there(move):
             tidying.retire(move.new_slot)
+        if move.old_slot and move.took_the_name_early:
             move.new_slot.end_override()
-            move.old_slot.become_the_service(at_boot=True)
-            tidying.set_aside(move.new_slot.drop_ins(), move.name, report)
+            tidying.set_aside(tidying.own_drop_ins(move.new_slot), move.name, report)
+            _files.write(move.old_slot.public_path, os.fsdecode(move.old_slot.path.read_bytes()), 0o644)
             control.systemctl("daemon-reload")
+
+
+def _remove_files(journal: Journal, old_slots: list[Slot]) -> None:
+    for move in journal.moves:
+        if move.revision:
+            move.new_slot.uninstall()
+    for slot in old_slots:
+        naming.clear(slot)
+    journal.close()
 
 
 def _last_good(move: Move, slot: Slot, report: Report) -> Incoming:
     store = Store.load(move.name)
     revision = store.revision(store.history[-1])
-    keys = {name: move.keys.get(name, words) for name, words in slot.keys().items()}
+    keys = {name: store.keys.get(name, []) for name in revision.key_names} if slot.takes_new_keys else slot.keys()
     for name in set(move.keys) - set(keys):
         report.warn(f"{move.name}: the restored revision never had --{name}, and runs without it as before.")
-    if keys != slot.keys() and slot.takes_new_keys:
+    newest = {name: move.keys.get(name, words) for name, words in keys.items()}
+    if slot.takes_new_keys and private(revision.flags) | newest != slot.keys():
         try:
             # The store comes first, so that no rollback can find an older key there than the one in use.
-            store.with_keys(keys).save()
-            slot.write_keys(keys, revision.user)
-            report.warn(f"{move.name}: the restored revision uses the new key; a replaced key never comes back.")
+            store.with_keys(newest).save()
+            slot.write_keys(newest, revision)
+            if newest != keys:
+                report.warn(f"{move.name}: the restored revision uses the new key; a replaced key never comes back.")
         except OSError as error:
             report.warn(f"{move.name}: the new key could not be stored ({error.strerror}); the old one may be in use.")
     return Incoming(slot, revision, slot.keys(), move.policy, report)
@@ -144,3 +171,21 @@ def _untouched(journal: Journal) -> str:
     if journal.from_this_boot:
         return "The running server was not touched."
     return "The host has since booted into the last good revision."
+
+
+def _clear_unknown_handover(report: Report) -> str:
+    """With no journal to go by, each service keeps the unit that would boot."""
+    live = [slot for name in stores.names() if (slot := salvage.live_slot(name))]
+    slots = [each for name in stores.names() for each in (Slot(name, "a"), Slot(name, "b"))]
+    slots += [each for slot in live for each in (slot, slot.other)]
+    staying = {slot.unit for slot in live}
+    for slot in slots:
+        if slot.unit not in staying and slot.path.exists():
+            tidying.retire(slot)
+            slot.uninstall()
+        slot.end_override()
+    holds.end_all()
+    naming.settle([slot for slot in live if not slot.public_path.is_symlink()], slots)
+    tidying.keep_copies([_paths.HANDOVER], "handover", report, "was damaged")
+    _files.remove(_paths.HANDOVER)
+    return "Its journal was damaged, so each service is left with the unit that would boot."

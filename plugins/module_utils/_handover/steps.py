@@ -15,7 +15,7 @@ from .._report import Report
 from .._service.request import Action
 from .._service.store import Store
 from .._systemd import control
-from . import commit, restore, tidying, verification
+from . import commit, holds, naming, restore, tidying, verification
 from .incoming import Incoming, ServerFailure
 from .journal import Journal, Move, Stage
 from .outgoing import Outgoing
@@ -34,7 +34,11 @@ class Handover:
         self._done = dict.fromkeys(self._changes, Done())
         moves = self._journal.moves
         self._swap = Swap(
-            [Outgoing(old.slot, old.live, each.service.policy.drain_timeout) for each in changes if (old := each.old)],
+            [
+                Outgoing(old.slot, old.live, old.keys, each.service.policy.drain_timeout)
+                for each in changes
+                if (old := each.old)
+            ],
             [Incoming(move.new_slot, move.revision, move.keys, move.policy, report) for move in moves if move.revision],
             report,
             plain={move.name: _RENAMING for move in moves if not move.can_overlap},
@@ -53,14 +57,20 @@ class Handover:
         if not all(move.new_slot.can_overlap for move in self._journal.moves):
             # Such a unit takes the service's name as soon as it is installed.
             self._validator.require_acceptance()
-        self._journal = self._journal.reach(Stage.STANDBY)
+        self._journal = self._with_dependents().reach(Stage.STANDBY)
         return self
 
     def install(self) -> None:
         for move in self._journal.moves:
             if old := self._changes[move.name].old:
                 tidying.preserve(old, self._report, is_replaced=bool(move.revision))
+                if old.slot.can_overlap:
+                    naming.step_aside(old.slot, old.live)
+                    control.systemctl("daemon-reload")
             if move.revision:
+                holds.warn_of_gaps(move.name, move.revision, self._report)
+                if not move.new_slot.can_overlap:
+                    naming.drop_claims(move.new_slot)
                 # Drop-ins on the new unit would apply before it is verified.
                 tidying.set_aside(tidying.own_drop_ins(move.new_slot), move.name, self._report)
                 move.new_slot.install(move.revision, move.keys)
@@ -76,7 +86,7 @@ class Handover:
         self._validator.require_acceptance()
 
     def drain(self) -> None:
-        self._journal = self._journal.reach(Stage.SWAPPING)
+        self._journal = self._with_dependents().reach(Stage.SWAPPING)
         self._swap.stop_old()
 
     def start(self) -> None:
@@ -86,7 +96,7 @@ class Handover:
             if move.old_slot:
                 tidying.retire(move.old_slot)
                 move.old_slot.end_override()
-            move.new_slot.claim_names()
+            naming.claim(move.new_slot)
         if newcomers:
             control.systemctl("daemon-reload")
         self._swap.start_new()
@@ -98,8 +108,14 @@ class Handover:
             server.require_alive()
 
     def commit(self) -> None:
-        self._swap.close()
         self._journal = self._journal.reach(Stage.COMMITTING)
+        self._swap.admit_clients()
+        for server in self._swap.incoming:
+            name, old = server.slot.name, self._changes[server.slot.name].old
+            self._done[name] = replace(
+                self._done[name], outage=self._swap.outage(server) if old and old.status.up else None
+            )
+        self._swap.close()
         self._report.enter(self._swap.label, "commit", "making it what boots")
         commit.commit(self._journal, self._report)
 
@@ -113,22 +129,30 @@ class Handover:
             _reject(self._changes[error.service], self._report.redact(cause))
         raise Failure(f"{cause}\n{outcome}") from error
 
+    def _with_dependents(self) -> Journal:
+        """Those that are bound to the service's name stop as soon as a hand-written unit takes that."""
+        moves = []
+        for move in self._journal.moves:
+            running = control.dependents(move.new_slot.public) if move.was_up else []
+            moves.append(replace(move, dependents=sorted({*move.dependents, *running})))
+        return replace(self._journal, moves=moves)
+
     def _verify(self, server: Incoming, change: Change) -> None:
         # A rollback's target is excused what it was known for; a new revision, what its predecessor was.
         previous = server.revision if change.action is Action.ROLLBACK else change.live
         checked, failures = verification.verify(
             server.target, server.revision, server.policy.expect, self._report, previous, change.replaced_keys
         )
-        checked = replace(checked, committed_speed=next((c.value for c in checked.checks if c.name == "speed"), None))
+        speed = next((check.value for check in checked.checks if check.name == "speed"), None)
+        checked = replace(checked, committed_speed=speed, committed_at=checked.verified_at)
         moves = [replace(move, revision=checked) if move.name == change.name else move for move in self._journal.moves]
         self._journal = replace(self._journal, moves=moves)
         if failures:
             # A crashed scheduler takes its front end along only after a few seconds, but has logged the cause.
             server.require_alive()
             raise ServerFailure(change.name, f"{failures}\n{server.logged_cause()}")
-        outage = self._swap.outage(server) if change.old and change.old.status.up else None
         way = "standby" if server.gate else "plain"
-        self._done[change.name] = Done(checked, outage, way, self._swap.plain.get(change.name))
+        self._done[change.name] = Done(checked, None, way, self._swap.plain.get(change.name))
 
     def _explain(self, error: BaseException | None) -> str:
         if isinstance(error, ServerFailure) and self._journal.stage is Stage.STANDBY:
@@ -148,8 +172,9 @@ def change_in_place(change: Change, report: Report, *, trial: bool) -> Done:
     """Carry out a change that leaves the process alone."""
     if change.action is Action.UPDATE:
         commit.commit(Journal([Move.of(change, trial=trial)]).reach(Stage.COMMITTING), report)
-    elif change.old:
-        change.old.slot.become_the_service(at_boot=True)
+    elif change.old and change.enables:
+        naming.set_boot(change.old.slot, enabled=True)
+        replace(Store.load(change.name), held_back=False).save()
         control.systemctl("daemon-reload")
     return Done(change.live)
 

@@ -5,29 +5,55 @@ from __future__ import annotations
 
 import shutil
 import time
-from collections.abc import Iterable
-from contextlib import suppress
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from .. import _files, _paths
-from .._errors import Failure
+from .._host import netfilter
 from .._report import Report
 from .._service.slots import Slot
-from .._service.snapshot import Deployment
-from .._sglang import gate
+from .._service.snapshot import Deployment, is_serving
 from .._systemd import control
+from . import holds, naming
 from .journal import Journal
+
+
+def mend(old: Deployment, report: Report) -> None:
+    """Bring a service's files into the shape that a handover starts from. Its server runs on."""
+    slot, store = old.slot, replace(old.store, held_back=old.held_back)
+    if old.is_salvaged:
+        keep_copies(filter(Path.exists, [store.file]), store.name, report, "was damaged")
+    if old.is_salvaged or old.is_apart:
+        store.save()
+    if old.is_apart:
+        if slot.public_path.exists() and slot.public_path.read_bytes() != slot.path.read_bytes():
+            keep_copies([slot.path], store.name, report, "stood beside the edited unit")
+        public = control.status(slot.public)
+        if public.id == slot.public != control.status(slot.unit).id and is_serving(public):
+            retire(slot)
+        naming.flatten(slot)
 
 
 def preserve(old: Deployment, report: Report, *, is_replaced: bool) -> None:
     """Record what ran, so that a recovery can tell, and copy what the operator has written."""
     if old.unrecorded:
-        old.slot.write_keys(old.keys, "root")
+        old.slot.write_keys(old.keys, old.live)
         old.store.put(old.live)
         old.store.with_keys(old.keys).save()
-    if is_replaced:
-        written = [old.slot.path] if old.unrecorded else old.edited_files
-        _keep_copies(filter(Path.exists, written), old.store.name, report)
+        if is_replaced:
+            keep_copies(filter(Path.exists, [old.slot.public_path]), old.store.name, report)
+
+
+def preserve_edits(old: Deployment, report: Report) -> None:
+    keys = [old.slot.parts.keys_file] if old.altered_keys else []
+    keep_copies(filter(Path.exists, [*old.edited_files, *old.drop_ins, *keys]), old.store.name, report)
+
+
+def preserve_late_edit(old: Slot, report: Report) -> None:
+    """Copy the service's unit if it was edited during the handover."""
+    if old.path.exists() and old.public_path.exists() and old.path.read_bytes() != old.public_path.read_bytes():
+        keep_copies([old.public_path], old.name, report, "was edited during the rollout")
 
 
 def own_drop_ins(slot: Slot) -> list[Path]:
@@ -35,38 +61,40 @@ def own_drop_ins(slot: Slot) -> list[Path]:
 
 
 def set_aside(drop_ins: list[Path], name: str, report: Report) -> None:
-    _keep_copies(drop_ins, name, report)
+    keep_copies(drop_ins, name, report)
     for path in drop_ins:
         _files.remove(path)
         _files.remove_if_empty(path.parent)
 
 
 def retire(slot: Slot) -> None:
-    """Finish with a unit whose server is gone. Its shield stays until now, as the gate listens until now."""
-    if slot.present():
-        # This waits for systemd to finish the stop.
-        control.systemctl("stop", slot.unit, check=False)
-        control.systemctl("reset-failed", slot.unit, check=False)
-    if slot.shield.exists():
-        with suppress(Failure):
-            gate.remove_shield(slot.shield.name)
-        _files.remove(slot.shield)
+    """Finish with a unit whose server is gone."""
+    # This waits for systemd to finish the stop.
+    control.systemctl("stop", slot.unit, check=False)
+    control.systemctl("reset-failed", slot.unit, check=False)
+    # The kill that ends a drain may have hit the unit's own hook for this.
+    netfilter.remove_table(slot.parts.firewall_table)
 
 
-def release(journal: Journal) -> None:
-    """End the handover's hold on the units."""
+def release(journal: Journal, staying: Sequence[Slot]) -> None:
+    """End the handover's hold on the clients and the units, and give the units that stay their services' names."""
+    holds.end_all()
     for move in journal.moves:
         for slot in move.slots:
             slot.end_override()
-        move.new_slot.drop_claims()
-    control.systemctl("daemon-reload")
+    naming.settle([slot for slot in staying if slot.can_overlap], [move.new_slot for move in journal.moves])
 
 
-def _keep_copies(paths: Iterable[Path], name: str, report: Report) -> None:
-    folder = _paths.STATE / "saved" / name / time.strftime("%Y%m%dT%H%M%S")
+def keep_copies(paths: Iterable[Path], name: str, report: Report, why: str = "was written by hand") -> None:
+    """Copy each file, unless an earlier run has saved the same."""
+    saved = _paths.STATE / "saved" / name
+    folder = saved / time.strftime("%Y%m%dT%H%M%S")
     for path in paths:
-        copy = folder / path.relative_to("/")
-        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        copy.parent.mkdir(parents=True, exist_ok=True)
-        shutil.copy2(path, copy)
-        report.warn(f"{name}: {path}, which was written by hand, is saved as {copy}")
+        earlier = [each / path.relative_to("/") for each in sorted(saved.glob("*"))]
+        copy = next((each for each in earlier if each.is_file() and each.read_bytes() == path.read_bytes()), None)
+        if not copy:
+            copy = folder / path.relative_to("/")
+            folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+            copy.parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy2(path, copy)
+        report.warn(f"{name}: {path}, which {why}, is saved as {copy}")

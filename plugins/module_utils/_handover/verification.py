@@ -16,6 +16,7 @@ from .._service import settings
 from .._service.revision import Revision
 from .._sglang.command import API_KEY, parsers
 from .._sglang.flags import Flags, value_of
+from .._sglang.subjects import is_untouched
 
 
 @dataclass(frozen=True)
@@ -24,6 +25,8 @@ class Target:
     url: str
     keys: Flags
     alive: Callable[[], bool]
+    # Its clients wait for the checks, which therefore run side by side.
+    is_ours_alone: bool = False
 
     @property
     def client(self) -> Client:
@@ -42,7 +45,9 @@ def verify(
     report.enter(target.name, "verify", f"checking revision {revision.number}")
     expectations = suite.Expectations.from_options(expect, **parsers(revision.flags))
     expectations = replace(expectations, last_tokens_per_second=(previous or revision).committed_speed)
-    outcomes = suite.verify(target.client, expectations, alive=target.alive, report=report.progress)
+    outcomes = suite.verify(
+        target.client, expectations, alive=target.alive, report=report.progress, side_by_side=target.is_ours_alone
+    )
     blocking = [outcome for outcome in outcomes if outcome.status == "failed"]
     if previous:
         touched = settings.touched(previous.settings, revision.settings, replaced_keys)
@@ -62,3 +67,12 @@ def verify(
     )
     kept = [replace(each, message=report.redact(each.message), answer=report.redact(each.answer)) for each in outcomes]
     return replace(revision, expect=expect, checks=kept, verified_at=time.time()), failures
+
+
+def worth_keeping(checked: Revision, committed: Revision) -> Revision:
+    """A revision is on record only for what was expected of it, or a new demand would excuse its successor too."""
+    if checked.expect == committed.expect:
+        return checked
+    kept = [each for each in checked.checks if is_untouched(each.name, {"expect"})]
+    kept += [each for each in committed.checks if not is_untouched(each.name, {"expect"})]
+    return replace(checked, expect=committed.expect, checks=kept)

@@ -103,6 +103,25 @@ def memory_policy(pid: int) -> str:
     return words[1] if len(words) > 1 else "default"
 
 
+def is_suspended(pid: int) -> bool:
+    """Tell whether a signal has stopped it. One that a debugger holds has another state."""
+    return status(pid, "State").startswith("T")
+
+
+def cgroup(pid: int) -> str:
+    return _proc(pid, "cgroup").partition("0::")[2].partition("\n")[0]
+
+
+def user_unit_of(pid: int) -> str | None:
+    """Return the unit of `systemctl --user` that a process belongs to."""
+    found = re.search(r"/user@\d+\.service/(?:[^/\n]+\.slice/)*([^/\n]+\.service)", _proc(pid, "cgroup"))
+    return found[1] if found else None
+
+
+def mapped_files(pid: int) -> set[str]:
+    return {line[line.index("/") :] for line in _proc(pid, "maps").splitlines() if "/" in line}
+
+
 def service_of(pid: int) -> str | None:
     """Return the system service that a process belongs to."""
     found = re.search(r":/(?:(?!user)[^/\n]+\.slice/)+([^/\n]+\.service)", _proc(pid, "cgroup"))

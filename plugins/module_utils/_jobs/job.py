@@ -66,7 +66,12 @@ class Job:
 
 def history() -> list[str]:
     """Name the jobs since the host booted, oldest first."""
-    return [marker.parent.name for marker in sorted(RUNS.glob("*/started"), key=lambda path: path.stat().st_mtime_ns)]
+    return sorted(marker.parent.name for marker in RUNS.glob("*/started"))
+
+
+def new_name() -> str:
+    """Names sort by the time since boot, which cannot be set back, and after the hexadecimal ones of release 0.1.0."""
+    return f"run-{time.monotonic_ns():020d}"
 
 
 def latest() -> Job | None:

@@ -4,7 +4,6 @@
 from __future__ import annotations
 
 import os
-import secrets
 import sys
 import time
 import zipfile
@@ -66,7 +65,7 @@ def _launch(entry: str, request: dict[str, Any]) -> Job | None:
 
 
 def _start(entry: str, request: dict[str, Any]) -> Job:
-    job = Job(secrets.token_hex(6))
+    job = Job(jobs.new_name())
     try:
         # Downloads need the proxies and tokens of the task's environment.
         _records.write(job.request, {"request": request, "environment": dict(os.environ)})

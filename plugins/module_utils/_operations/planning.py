@@ -8,6 +8,7 @@ from dataclasses import replace
 
 from .._adoption import drift, observation, original
 from .._errors import Refused, about
+from .._handover import tidying
 from .._plan.decide import Plan, decide
 from .._preparation import preflight
 from .._report import Report
@@ -18,16 +19,19 @@ from .._service.snapshot import Snapshot
 from .._systemd import control
 
 
-def make_plan(request: Request, report: Report) -> Plan:
-    """Refuse what can be seen to be wrong without SGLang."""
+def make_plan(request: Request, report: Report, *, check_mode: bool) -> Plan:
+    """Refuse what can be seen to be wrong without SGLang. An edit by hand is saved first, whatever follows."""
     services = service.parse_all(request.services, request.runtime)
     report.redact.add(secret for each in services for secret in each.secrets)
     host = _observe(services, going_back=request.operation is Operation.ROLLBACK)
     report.redact.add(secret for old in host.deployed.values() for secret in old.secrets())
+    if not check_mode and request.operation is not Operation.VERIFY:
+        for name in sorted({each.name for each in services} & host.deployed.keys()):
+            tidying.preserve_edits(host.deployed[name], report)
     plan = decide(request, services, host)
     for warning in plan.warnings:
         report.warn(warning)
-    preflight.require_possible(plan.changes)
+    preflight.require_possible(plan.changes, force=request.force)
     return plan
 
 
@@ -44,4 +48,4 @@ def _observe(services: Sequence[Service], *, going_back: bool) -> Snapshot:
         with about(f"{wanted.name}: cannot adopt {unit}"):
             deployed[wanted.name] = original.deployment_of(observation.observe(unit), wanted.name)
         stores[wanted.name] = deployed[wanted.name].store
-    return Snapshot(stores, deployed)
+    return Snapshot(stores, deployed, ours.damaged)

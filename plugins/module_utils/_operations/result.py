@@ -9,7 +9,11 @@ from dataclasses import replace
 from .._plan.change import Change, Done
 from .._report import Report
 from .._service import settings
-from .._service.request import Action, Operation, Result, ServiceResult
+from .._service.request import Action, Offer, Operation, Outlook, Position, Result, ServiceResult
+from .._service.revision import Revision
+from .._service.snapshot import Deployment
+from .._sglang import command as sglang
+from .._sglang.flags import Flags
 
 _PAST_TENSE = {
     Action.NONE: "unchanged",
@@ -18,13 +22,19 @@ _PAST_TENSE = {
     Action.ROLLBACK: "rolled back",
     Action.STOP: "stopped",
     Action.REMOVE: "removed",
-    Action.RELINK: "enabled",
+    Action.RELINK: "mended without a restart",
     Action.UPDATE: "updated without a restart",
 }
 
 
-def of(operation: Operation, changes: Collection[Change], report: Report, done: Mapping[str, Done]) -> Result:
-    services = [_service(change, done.get(change.name), report) for change in changes]
+def of(
+    operation: Operation,
+    changes: Collection[Change],
+    report: Report,
+    done: Mapping[str, Done],
+    sick: Collection[str] = (),
+) -> Result:
+    services = [_service(change, done.get(change.name), report, change.name in sick) for change in changes]
     return Result(
         operation=operation,
         changed=any(service.done for service in services),
@@ -36,7 +46,16 @@ def of(operation: Operation, changes: Collection[Change], report: Report, done: 
     )
 
 
-def _service(change: Change, done: Done | None, report: Report) -> ServiceResult:
+def position(old: Deployment) -> Position:
+    earlier = _table(old.earlier.revision) if old.earlier else None
+    return Position(_table(old.live), earlier, old.live.committed_at or old.live.verified_at or 0)
+
+
+def _table(revision: Revision) -> dict[str, str]:
+    return settings.shown(revision.settings, {}) | revision.links
+
+
+def _service(change: Change, done: Done | None, report: Report, is_sick: bool) -> ServiceResult:
     found = ServiceResult(
         name=change.name,
         action=change.action,
@@ -46,9 +65,23 @@ def _service(change: Change, done: Done | None, report: Report) -> ServiceResult
     )
     if done:
         found = replace(found, done=True, outage=done.outage, handover=done.handover, plain_because=done.plain_because)
+    elif change.action.needs_handover:
+        found = replace(found, outlook=_outlook(change, is_sick))
     if change.service.runs and (live := done.revision if done else change.live):
         found = replace(found, revision=live.number, version=live.version, url=live.url, checks=live.checks)
     return found
+
+
+def _outlook(change: Change, is_sick: bool) -> Outlook:
+    old, flags = change.old, change.revision.flags if change.revision else change.config.flags
+    before = _offer(old.live.flags) if old and old.status.up else None
+    had_key, has_key = old and old.keys.get(sglang.API_KEY), change.keys.get(sglang.API_KEY)
+    is_new = bool(change.action.starts_server and old and had_key != has_key)
+    return Outlook(before, _offer(flags) if change.action.starts_server else None, is_sick, is_new)
+
+
+def _offer(flags: Flags) -> Offer:
+    return Offer(*sglang.address(flags), sglang.served_name(flags, flags[sglang.MODEL][0]))
 
 
 def _sentence(service: ServiceResult) -> str:

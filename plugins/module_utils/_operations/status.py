@@ -61,7 +61,11 @@ Described = tuple[Row, Flags]
 def rows(wanted: Sequence[Service], report: Report) -> list[Row]:
     report.redact.add(secret for service in wanted for secret in service.secrets)
     named, adopting = {each.name: each for each in wanted}, {each.adopts: each for each in wanted}
-    described = [_deployed(old, named.get(name), report) for name, old in snapshot.take().deployed.items()]
+    host = snapshot.take()
+    described = [_deployed(old, named.get(name), report) for name, old in host.deployed.items()]
+    described += [
+        (Row(name, managed=True, state="unknown", notes=[damage]), {}) for name, damage in host.damaged.items()
+    ]
     others = discovery.find()
     described += [_hand_written(each, adopting.get(each.configuration.unit), report) for each in others.adoptable]
     for unit, reason in others.declined.items():
@@ -79,8 +83,11 @@ def _deployed(old: Deployment, wanted: Service | None, report: Report) -> Descri
     live, edit = old.live, drift.of(old)
     outcomes = {check.status for check in live.checks}
     differences = _differences(wanted, old) if wanted else []
+    remarks = [f"edited by hand in {edit}"] if edit else []
+    if old.status.up and not (old.enabled or old.held_back or old.unrecorded):
+        remarks.append("it is disabled, and will not start at boot")
     row = replace(
-        _in_unit(_of_flags(live.flags), old.slot.alias, old.status),
+        _in_unit(_of_flags(live.flags), old.slot.public, old.status),
         name=old.store.name,
         managed=True,
         model=live.model,
@@ -89,9 +96,11 @@ def _deployed(old: Deployment, wanted: Service | None, report: Report) -> Descri
         revision=live.number,
         verified_at=live.verified_at,
         verification=next((status for status in ("failed", "inconclusive", "passed") if status in outcomes), None),
-        matches_unit=(old.runs_its_revision and not edit) if old.status.state == "active" else None,
+        matches_unit=(old.runs_its_revision and not edit and old.altered_keys is None)
+        if old.status.state == "active"
+        else None,
         matches_inventory=not differences if wanted else None,
-        notes=[*differences, f"edited by hand in {edit}"] if edit else differences,
+        notes=[*differences, *remarks],
     )
     return row, old.keys
 
@@ -117,7 +126,7 @@ def _of_process(pid: int, report: Report) -> Described:
             report.redact.add(words[0] for name, words in flags.items() if is_secret(name))
             version, _folders = launch_line.installed(line.program, processes.environment(pid))
             row = replace(_of_flags(flags), name=f"PID {pid}", state="running", pid=pid, version=version)
-            return replace(row, notes=["runs outside any unit"]), flags
+            return replace(row, notes=[discovery.whereabouts(pid)]), flags
     return Row(), {}
 
 

@@ -3,15 +3,18 @@
 
 from __future__ import annotations
 
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from .. import _paths, _records
-from .._errors import Failure, about, explain
-from .._handover import restore, verification
+from .._checks.background import in_background
+from .._errors import Damaged, Failure, about, explain
+from .._handover import restore, tidying, verification
 from .._handover.steps import Handover, change_in_place
 from .._host.processes import Process
+from .._http import Client
 from .._jobs import launch, worker
 from .._jobs.job import Job
 from .._plan import claims
@@ -21,8 +24,11 @@ from .._preparation import fetch, validate
 from .._preparation.validate import Validator
 from .._report import Report
 from .._runtime import prune
-from .._service.request import Action, Operation, Request, Result
+from .._service import snapshot
+from .._service.request import Action, Operation, Request, Result, RollbackResult
+from .._service.service import parse_all
 from .._service.store import interpreters_in_use
+from .._sglang.server import is_live
 from . import result
 from .planning import make_plan
 
@@ -31,15 +37,31 @@ def answer(request: Request, report: Report, *, check_mode: bool) -> object:
     """Answer in the module's own process if nothing has to be written, and otherwise through a job."""
 
     def at_once() -> Result | None:
+        if request.operation is Operation.PREPARE_ROLLBACK:
+            return _prepare_rollback(replace(request, operation=Operation.ROLLBACK), report)
         if check_mode:
-            return Transaction(request, make_plan(request, report), report, check_mode=True).run()
+            return Transaction(request, make_plan(request, report, check_mode=True), report, check_mode=True).run()
         if _paths.HANDOVER.exists():
             return None
-        plan = make_plan(request, report)
+        plan = make_plan(request, report, check_mode=False)
         has_work = plan.pending or (request.operation is Operation.VERIFY and plan.changes)
         return None if has_work else result.of(request.operation, plan.changes, report, {})
 
-    return launch.answer(__name__, _records.encode(request), at_once, check_mode=check_mode)
+    only_looks = check_mode or request.operation is Operation.PREPARE_ROLLBACK
+    return launch.answer(__name__, _records.encode(request), at_once, check_mode=only_looks)
+
+
+def _prepare_rollback(request: Request, report: Report) -> RollbackResult:
+    try:
+        found = Transaction(request, make_plan(request, report, check_mode=True), report, check_mode=True).run()
+    except Failure as failure:
+        found = Result(request.operation, False, True, str(failure), [], [], [])
+    named = [each.name for each in parse_all(request.services, request.runtime) if each.runs]
+    deployed = snapshot.take(going_back=True).deployed
+    positions = {name: result.position(deployed[name]) for name in named if name in deployed}
+    positions = {name: each for name, each in positions.items() if not request.only or name in request.only}
+    told = replace(found, operation=Operation.PREPARE_ROLLBACK, changed=False, failed=False)
+    return RollbackResult(**vars(told), objection=found.msg if found.failed else "", positions=positions)
 
 
 def main(step: str, job: str) -> None:
@@ -50,7 +72,11 @@ def _work(data: dict[str, Any], report: Report) -> Result:
     if outcome := restore.recover(report):
         report.warn(f"An earlier rollout was interrupted. {outcome}")
     request = _records.decode(Request, data)
-    return Transaction(request, make_plan(request, report), report, check_mode=False).run()
+    return Transaction(request, make_plan(request, report, check_mode=False), report, check_mode=False).run()
+
+
+def _answers(old: snapshot.Deployment) -> bool:
+    return old.is_healthy and is_live(Client(old.live.url, validate_certs=False))
 
 
 class Transaction:
@@ -59,6 +85,7 @@ class Transaction:
         self._changes = {change.name: change for change in plan.changes}
         self._done: dict[str, Done] = {}
         self._fetched = False
+        self._sick: set[str] = set()
 
     def run(self) -> Result:
         try:
@@ -78,15 +105,19 @@ class Transaction:
             if failures:
                 raise Failure("\n".join(failures))
             return
+        if not (self._check_mode or operation is Operation.PREPARE):
+            self._prepare(validator)
+            self._apply(validator)
+            return
+        # A fleet repairs first what does not answer, since it may take out no other replica before.
+        stopping = {name: each.old for name, each in self._changes.items() if each.old and each.action.stops_server}
+        answers = {name: in_background(partial(_answers, old)) for name, old in stopping.items()}
         self._prepare(validator)
-        if self._check_mode:
-            validator.require_acceptance()
-        elif operation is Operation.PREPARE:
-            validator.require_acceptance()
+        validator.require_acceptance()
+        self._sick = {name for name, answer in answers.items() if not answer.result()}
+        if not self._check_mode:
             for change in self._changes.values():
                 validate.remember(change)
-        else:
-            self._apply(validator)
 
     def _prepare(self, validator: Validator) -> None:
         starting = [change for change in self._changes.values() if change.action.starts_server]
@@ -103,6 +134,9 @@ class Transaction:
             claims.refuse_clashes(list(self._changes.values()), self._held)
 
     def _apply(self, validator: Validator) -> None:
+        for change in self._changes.values():
+            if change.old and change.action is not Action.NONE:
+                tidying.mend(change.old, self._report)
         moving = {name: change for name, change in self._changes.items() if change.action.needs_handover}
         wanted = {name: claims.wanted_by(each) if each.action.starts_server else None for name, each in moving.items()}
         trial = self._request.operation is Operation.TRY
@@ -118,7 +152,9 @@ class Transaction:
             if change.action in (Action.RELINK, Action.UPDATE):
                 self._done[change.name] = change_in_place(change, self._report, trial=trial)
         if self._request.prune:
-            prune.prune([*interpreters_in_use(), *prune.reserved()])
+            # A damaged record may name a runtime that is still needed.
+            with suppress(Damaged):
+                prune.prune([*interpreters_in_use(), *prune.reserved()])
 
     def _verify(self, change: Change) -> str:
         old = change.old
@@ -131,12 +167,12 @@ class Transaction:
             checked = replace(checked, checks=[*checked.checks, *(c for c in old.live.checks if c.name not in reached)])
         if not self._check_mode and not old.unrecorded:
             # A fault recorded now is not held against the next change, unless that change touches it.
-            old.store.put(checked)
+            old.store.put(verification.worth_keeping(checked, old.live))
         self._changes[change.name] = replace(change, old=replace(old, live=checked))
         return failures
 
     def _result(self) -> Result:
         operation = self._request.operation
-        found = result.of(operation, self._changes.values(), self._report, self._done)
+        found = result.of(operation, self._changes.values(), self._report, self._done, self._sick)
         would_change = self._check_mode and operation is not Operation.PREPARE and bool(found.pending)
         return replace(found, changed=found.changed or self._fetched or would_change)

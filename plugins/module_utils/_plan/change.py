@@ -45,6 +45,11 @@ class Change:
         return self.config.replaces(self.old.keys) if self.old else []
 
     @property
+    def enables(self) -> bool:
+        """Tell whether it is made to start at boot. Otherwise that stays as the operator has it."""
+        return not self.old or self.old.held_back
+
+    @property
     def recipe(self) -> Recipe | None:
         return self.service.recipe(self.live.requested_version if self.live else None)
 

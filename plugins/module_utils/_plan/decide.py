@@ -10,11 +10,16 @@ from .._errors import Failure, Refused, about
 from .._secrets import HIDDEN
 from .._service import settings
 from .._service.request import Action, Operation, Request
-from .._service.service import Service
+from .._service.service import Policy, Service
 from .._service.settings import ResolvedConfig
-from .._service.snapshot import Snapshot
-from . import claims
+from .._service.snapshot import Deployment, Snapshot
+from .._sglang.flags import Flags
+from . import claims, consent
 from .change import Change
+
+_CURE_FOR_DAMAGE = (
+    "Its server is left alone. Restore the file from a backup, or roll it out with state: absent and then anew."
+)
 
 
 @dataclass(frozen=True)
@@ -30,17 +35,23 @@ class Plan:
 
 
 def decide(request: Request, services: Sequence[Service], host: Snapshot) -> Plan:
-    changes = []
+    changes, unreadable = [], []
     for service in _selected(request, [_with_adoption(each, host) for each in services], host):
+        if service.name in host.damaged and service.state != "absent":
+            unreadable.append(f"{service.name}: {host.damaged[service.name]}. {_CURE_FOR_DAMAGE}")
+            continue
         with about(service.name):
             change = _change(Change(service, host.store(service.name), host.deployed.get(service.name)), request, host)
             changes.append(_weigh_edit(change, overwrite=service.name in request.overwrite))
+            consent.require(changes[-1])
     warnings = tuple(f"{change.name}: {warning}" for change in changes for warning in _warnings(change))
-    plan = Plan(tuple(changes), claims.held(host, services), warnings)
+    plan = Plan(tuple(changes), claims.held(host, services), (*warnings, *unreadable))
     if any(change.action.starts_server for change in changes):
         claims.refuse_clashes(changes, plan.held)
     elif not plan.pending:
         # One broken service must not stand in the way of other changes, so only an idle run fails over it.
+        if unreadable:
+            raise Refused("\n".join(unreadable))
         for change in changes:
             _require_not_crashing(change)
     return plan
@@ -51,11 +62,11 @@ def converge(change: Change) -> Change:
     old, policy = change.old, change.service.policy
     if reasons := tuple(_reasons_to_start(change)):
         return replace(change, action=Action.RESTART if old and old.status.up else Action.START, reasons=reasons)
-    # A unit that the operator has written or edited is never rewritten in passing.
-    if old and not (old.unrecorded or old.edited_files) and old.live.under(policy) != old.live:
-        return replace(change, action=Action.UPDATE, reasons=("drain_timeout changes",), revision=old.live)
-    if old and not old.enabled:
-        return replace(change, action=Action.RELINK, reasons=("it would not start at boot",), revision=None)
+    if old and (reasons := tuple(_reasons_to_mend(old, policy))):
+        # A unit that the operator has written or edited is never rewritten in passing.
+        rewrites = not (old.unrecorded or old.edited_files) and (old.is_apart or old.live.under(policy) != old.live)
+        action, revision = (Action.UPDATE, old.live) if rewrites else (Action.RELINK, None)
+        return replace(change, action=action, reasons=reasons, revision=revision)
     return replace(change, action=Action.NONE, reasons=(), revision=None)
 
 
@@ -66,14 +77,19 @@ def compare(change: Change, host: Snapshot) -> Change:
         return converge(replace(change, config=_first_reading(change)))
     if state == "absent" and (change.name in host.stores or (old and old.status.up)):
         return replace(change, action=Action.REMOVE)
-    if state == "stopped" and old and (old.status.up or not old.disabled):
+    if state == "stopped" and old and (old.status.up or (old.enabled and not old.unrecorded)):
         return replace(change, action=Action.STOP)
     return change
 
 
 def require_not_rejected(change: Change) -> None:
     revision, rejected = change.revision, change.store.rejected
-    if not revision or change.action is Action.ROLLBACK or (change.live and revision.settings == change.live.settings):
+    live = change.live
+    if (
+        not revision
+        or change.action is Action.ROLLBACK
+        or (live and (live.settings, live.links) == (revision.settings, revision.links))
+    ):
         return
     if reason := rejected.get(revision.attempt(change.service.policy)) or rejected.get(revision.identity):
         raise Refused(
@@ -164,23 +180,49 @@ def _reasons_to_start(change: Change) -> Iterator[str]:
         return
     for name in (*settings.differing(old.live.settings, change.config.settings), *change.replaced_keys):
         yield f"{name} changes"
+    for path in old.moved_links:
+        yield f"{path} leads to another model"
+    if old.altered_keys is not None:
+        yield "its file of keys was altered"
     if not old.has_unit:
         yield "its unit is missing"
     if not old.has_runtime and change.recipe and change.python == old.live.python:
         yield "its runtime has to be built again"
     if old.status.state != "active":
         yield "it is not running"
+    elif old.is_suspended:
+        yield "its process is frozen"
     elif not old.runs_its_revision:
         yield "the running process has other arguments"
     if change.service.state == "restarted":
         yield "a restart was asked for"
 
 
+def _reasons_to_mend(old: Deployment, policy: Policy) -> Iterator[str]:
+    if old.is_salvaged:
+        yield f"{old.store.file} is lost or damaged, and is rebuilt from the unit"
+    if old.is_apart:
+        yield "its unit becomes a plain file"
+    if not (old.unrecorded or old.edited_files) and old.live.under(policy) != old.live:
+        yield "drain_timeout changes"
+    if old.held_back and not old.enabled:
+        yield "it would not start at boot"
+
+
 def _edit_at_stake(change: Change) -> str:
     """Describe an edit by hand, unless the change carries it on."""
     edit = change.old.edit if change.old and change.service.runs else None
+    if change.old and change.service.runs and _has_other_keys(change, change.old.altered_keys or {}):
+        return f"edited by hand in {change.old.slot.parts.keys_file}, which has another key" + (
+            f", and in {edit}" if edit else ""
+        )
     is_kept = edit and change.action.starts_server and edit.kept_by(change.config.settings)
     return f"edited by hand in {edit}" if edit and not is_kept else ""
+
+
+def _has_other_keys(change: Change, on_disk: Flags) -> bool:
+    """Whoever has replaced a key by hand must not get the old one back unasked."""
+    return any(words != change.keys.get(name) for name, words in on_disk.items() if name in change.keys)
 
 
 def _weigh_edit(change: Change, *, overwrite: bool) -> Change:
@@ -221,5 +263,6 @@ def _warnings(change: Change) -> Iterator[str]:
 def _require_not_crashing(change: Change) -> None:
     """A restart would not help such a server, and it may be about to recover."""
     if (old := change.old) and change.service.runs and old.is_crashing:
+        log = f"-u {old.slot.public}" if old.unrecorded else f"-t sglang-{change.name}"
         crashes = f"after {old.status.restarts} crash(es)"
-        raise Failure(f"{change.name}: it is not serving, {crashes}: see journalctl -u {old.slot.unit}")
+        raise Failure(f"{change.name}: it is not serving, {crashes}: see journalctl {log}")

@@ -35,7 +35,7 @@ def build(change: Change, installation: Installation, report: Report) -> tuple[C
     new = defaults.new_revision(change.store.last_number + 1, service, change.config, installation, snapshots)
     if change.keys or sglang.private(new.flags):
         new = with_key_filter(change.name, new, report)
-    is_the_same = live and (live.settings, live.downloads) == (new.settings, new.downloads)
+    is_the_same = live and (live.settings, live.downloads, live.links) == (new.settings, new.downloads, new.links)
     if live and is_the_same and not (live.hand_written or "CUDA_HOME" in new.base_env.keys() - live.base_env.keys()):
         # A mere restart keeps the revision's defaults.
         return change, replace(live, checks=[], fingerprints=new.fingerprints, version=new.version, grammar=grammar)
@@ -91,7 +91,11 @@ def _judge(change: Change, installation: Installation, report: Report) -> None:
     ignored = [f"--{name} {grammar[name]['deprecated']}." for name in flags if "deprecated" in grammar.get(name, {})]
     dead = dead_variables(Path(installation.folders[0]), change.service.env.keys() - refused.keys())
     ignored += [f"the variable {name} is no longer read. {installation.advice.get(name, '')}".strip() for name in dead]
-    if faults := [*objections(flags, grammar), *refused.values()]:
+    if faults := [
+        *objections(flags, grammar),
+        *sglang.version_objections(installation.version, flags),
+        *refused.values(),
+    ]:
         listed = "".join(f"\n  {line}" for line in (*faults, *ignored))
         raise Refused(f"SGLang {installation.version} refuses this configuration:{listed}")
     for line in ignored:

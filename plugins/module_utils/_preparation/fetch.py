@@ -4,6 +4,7 @@
 from __future__ import annotations
 
 import os
+import shutil
 from contextlib import suppress
 from pathlib import Path
 
@@ -15,7 +16,6 @@ from .._report import Report
 from .._runtime import build, toolkit
 from .._service import defaults
 from .._service.service import Service
-from .._values import is_loopback
 from . import hardware
 
 
@@ -28,8 +28,8 @@ def fetch(change: Change, report: Report) -> bool:
         accounts.ensure(defaults.user(service), defaults.home(service))
         accounts.own_folder(defaults.home(service), defaults.user(service))
     accounts.own_folder(defaults.cache(service, python), defaults.user(service))
-    if service.policy.standby and not is_loopback(service.host):
-        # Without it there is a plain restart, whose reason is shown.
+    if not shutil.which("nft"):
+        # The handover says what goes unprotected without it.
         with suppress(Failure):
             packages.ensure(["nftables"], report)
     missing = [model for model in service.hub_models if snapshot(change, *model) is None]

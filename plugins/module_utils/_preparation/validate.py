@@ -18,7 +18,7 @@ from .._plan import decide
 from .._plan.change import Change
 from .._report import Report
 from .._runtime import toolkit
-from .._service import defaults, settings
+from .._service import defaults, settings, unit_text
 from .._service.revision import Revision
 from .._service.slots import Slot
 from .._service.store import Prepared, prepared_path
@@ -91,7 +91,9 @@ class Validator:
             env = {**env, **moved, "PYTHONDONTWRITEBYTECODE": "1", "XDG_CACHE_HOME": folder, "TMPDIR": folder}
         chosen_folders = [each.value for each in change.service.directives if each.key == "WorkingDirectory"]
         cwd = next(filter(os.path.isdir, reversed(chosen_folders)), folder)
-        identity = {"cwd": cwd, **accounts.acting_as(user, env, accounts.gpu_groups())}
+        granted = [each.value for each in change.service.directives if each.key in ("Group", "SupplementaryGroups")]
+        groups: list[str | int] = [*accounts.gpu_groups(), *accounts.group_ids(" ".join(granted).split())]
+        identity = {"cwd": cwd, **accounts.acting_as(user, env, groups)}
         validation = Validation(python, **identity)
         self.cleanup.callback(validation.close)
         hardware.require_cuda(change, python, self.report, **identity)
@@ -104,9 +106,11 @@ class Validator:
             raise Refused(f"the model {missing[0]} does not exist on this host")
         for warning in hardware.require_fit(revision):
             self.report.warn(f"{change.name}: {warning}")
-        validation.submit(argv(revision.flags | change.keys, revision.grammar), local, resolve=local == models)
+        readable = [*local, *sglang.files(revision.flags)]
+        validation.submit(argv(revision.flags | change.keys, revision.grammar), readable, resolve=local == models)
         self._verdicts[change.name] = validation
-        for name, text in Slot(change.name, "a", change.store.adopted).units(revision).items():
+        slot = Slot(change.name, "a", change.store.adopted)
+        for name, text in {slot.unit: slot.text(revision), **unit_text.companions(change.name, revision)}.items():
             control.verify(name, text)
         how_far = "validated" if local == models else "flags validated; the model is not downloaded"
         return replace(change, revision=revision, validated=how_far)
@@ -131,7 +135,7 @@ def _recalled(change: Change, wanted: bool) -> Change | None:
     _files.remove(path)
     if not (wanted and is_recent and note.of == _subject(change)):
         return None
-    if revision.altered_paths() or not os.path.exists(revision.python):
+    if revision.altered_paths() or revision.moved_links() or not os.path.exists(revision.python):
         return None
     # The GPUs or the model may have changed meanwhile. The warnings have been given already.
     hardware.require_fit(revision)

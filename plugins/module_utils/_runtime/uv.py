@@ -38,6 +38,9 @@ class Uv:
         argv = [self._program, "pip", "install", "--python", self._recipe.python, *options, *refresh, *self._sources]
         stdin = "\n".join(requirements)
         self._report.run([*argv, "--requirement", "-"], lambda: label, stdin=stdin, env=self._environment(), cwd="/")
+        # uv makes its lock files writable for all, so any user could fill the disk through one.
+        for lock in (*_paths.SOFTWARE.glob("*/.lock"), *_paths.SOFTWARE.glob("*/*/.lock"), *DOWNLOADS.rglob("*.lock")):
+            lock.chmod(0o644)
 
     def _find(self) -> str | None:
         candidates = filter(None, (shutil.which("uv"), shutil.which("uv", path=_OWN / "bin")))

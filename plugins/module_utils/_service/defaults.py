@@ -21,7 +21,7 @@ from .._systemd.syntax import Directive, section
 from .revision import Revision
 from .service import Service
 from .settings import ResolvedConfig
-from .slots import GATE_VARIABLE
+from .unit_text import GATE_VARIABLE
 
 Snapshots = Mapping[tuple[str, "str | None"], str]
 
@@ -31,8 +31,10 @@ def new_revision(
 ) -> Revision:
     """`snapshots` has the folder of each downloaded model, by its id and revision."""
     python = config.settings["python"]
-    flags = sglang.with_model_folders(config.flags, folders_in(snapshots))
-    own_models = [model for model in sglang.models(config.flags) if model.startswith("/")]
+    named = [model for model in sglang.models(config.flags) if model.startswith("/")]
+    links = {model: target for model in named if (target := _link_target(model))}
+    flags = sglang.with_model_folders(config.flags, folders_in(snapshots) | links, installation.grammar)
+    own_models = [links.get(model, model) for model in named]
     own_software = [folder for folder in installation.folders if not folder.startswith(f"{RUNTIMES}/")]
     base_env = environment(service, python, cache(service, python))
     return Revision(
@@ -55,6 +57,7 @@ def new_revision(
         downloads={download_key(*model): folder for model, folder in snapshots.items()},
         fingerprints={path: fingerprint(path) for path in (*own_models, *own_software)},
         entry=service.entry,
+        links=links,
     )
 
 
@@ -104,6 +107,13 @@ def environment(service: Service, python: str, folder: Path) -> dict[str, str]:
     return {name: value for name, value in env.items() if name not in service.env}
 
 
+def _link_target(model: str) -> str | None:
+    """SGLang tells a single file's format by its name, so such a link is followed only to a file of the same kind."""
+    target = os.path.realpath(model)
+    is_alike = os.path.isdir(target) or Path(target).suffix == Path(model).suffix
+    return target if target != model and is_alike else None
+
+
 def _directives(service: Service, folder: Path) -> list[Directive]:
     # A standby shares the folder with the live server, so its locks are cleared after the drain instead.
     clear_locks = f'[ -n "${GATE_VARIABLE}" ] || {shlex.join(sglang.stale_lock_removal(str(folder)))}'
@@ -132,6 +142,8 @@ def _directives(service: Service, folder: Path) -> list[Directive]:
     if not service.user:
         # SGLang leaves shared memory behind. Another user's may belong to anything.
         own["RemoveIPC"] = "yes"
+    if service.port < 1024 and user(service) != "root":
+        own["AmbientCapabilities"] = "CAP_NET_BIND_SERVICE"
     if service.numa_node is not None:
         own |= {"NUMAPolicy": "bind", "NUMAMask": str(service.numa_node), "CPUAffinity": "numa"}
     ours = [*section("Unit", **unit), *section("Service", **own)]

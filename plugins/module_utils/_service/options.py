@@ -30,6 +30,7 @@ SERVICE: dict[str, dict[str, Any]] = {
     "port": {"type": "int"},
     "api_key": {"type": "raw", "no_log": True},
     "allow_unauthenticated": {"type": "bool"},
+    "firewall": {"type": "bool"},
     "reasoning_parser": {"type": "raw"},
     "tool_call_parser": {"type": "raw"},
     "args": {"type": "dict"},

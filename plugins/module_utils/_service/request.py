@@ -13,6 +13,7 @@ from .._checks.outcome import Outcome
 class Operation(str, Enum):
     APPLY = "apply"
     PREPARE = "prepare"
+    PREPARE_ROLLBACK = "prepare_rollback"
     ROLLBACK = "rollback"
     TRY = "try"
     VERIFY = "verify"
@@ -55,6 +56,34 @@ class Request:
 
 
 @dataclass(frozen=True)
+class Offer:
+    """A server offers the model of this name at this address."""
+
+    host: str
+    port: int
+    model: str
+
+
+@dataclass(frozen=True)
+class Outlook:
+    """A fleet plans a pending change by this."""
+
+    before: Offer | None = None
+    after: Offer | None = None
+    is_sick: bool = False
+    replaces_key: bool = False
+
+
+@dataclass(frozen=True)
+class Position:
+    """A service has these settings now, and had those before its last change."""
+
+    now: dict[str, str]
+    earlier: dict[str, str] | None
+    changed_at: float
+
+
+@dataclass(frozen=True)
 class ServiceResult:
     name: str
     action: Action = Action.NONE
@@ -69,6 +98,7 @@ class ServiceResult:
     outage: float | None = None
     handover: str | None = None
     plain_because: str | None = None
+    outlook: Outlook | None = None
 
 
 @dataclass(frozen=True)
@@ -80,3 +110,11 @@ class Result:
     services: list[ServiceResult]
     pending: list[str]
     diff: list[dict[str, str]]
+
+
+@dataclass(frozen=True)
+class RollbackResult(Result):
+    """Whether a host has to go back at all depends on the others, so its objection is no failure yet."""
+
+    objection: str
+    positions: dict[str, Position]

@@ -3,12 +3,15 @@
 
 from __future__ import annotations
 
+import os
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Any
 
 from .._checks.outcome import Outcome
 from .._digest import digest, fingerprint
 from .._sglang import command as sglang
+from .._sglang import exposure
 from .._sglang.flags import Flags, Grammar
 from .._systemd.syntax import Directive
 from .service import Policy
@@ -20,6 +23,12 @@ class SavedFile:
     link: str | None = None
     text: str = ""
     mode: int = 0o644
+
+    @classmethod
+    def of(cls, path: Path) -> SavedFile | None:
+        if path.is_symlink():
+            return cls(link=os.readlink(path))
+        return cls(text=os.fsdecode(path.read_bytes()), mode=path.stat().st_mode & 0o777) if path.exists() else None
 
 
 @dataclass(frozen=True)
@@ -69,6 +78,9 @@ class Revision:
     entry: dict[str, Any]
     # The operator's own interpreter has none.
     requested_version: str | None = None
+    # A model that is named through a link is loaded from where the link led, so that a rollback still finds it.
+    links: dict[str, str] = field(default_factory=dict)
+    committed_at: float | None = None
     # `auto` chose these parsers, by flag.
     chosen: dict[str, str] = field(default_factory=dict)
     # Further units go with the server, each under the end of its name, such as watcher.service.
@@ -99,6 +111,20 @@ class Revision:
     def model(self) -> str:
         """Return the model as the inventory named it."""
         return self.settings[MODEL]
+
+    @property
+    def open_because(self) -> str | None:
+        """Say why other hosts may reach more of it than its API."""
+        if "firewall" in self.settings:
+            return "it has firewall: false"
+        flag = exposure.flag_for_peers(self.flags)
+        return flag and f"--{flag} needs other hosts to reach it"
+
+    @property
+    def own_hooks(self) -> list[str]:
+        """Name the operator's directives that act at a start or stop, and may expect to have the host alone."""
+        keys = [name.removeprefix("unit.") for name in self.settings if name.startswith("unit.")]
+        return [key for key in keys if key.startswith(("ExecCondition", "ExecStart", "ExecStop", "RuntimeDirectory"))]
 
     @property
     def identity(self) -> str:
@@ -138,3 +164,6 @@ class Revision:
 
     def altered_paths(self) -> list[str]:
         return [path for path, recorded in self.fingerprints.items() if fingerprint(path) != recorded]
+
+    def moved_links(self) -> list[str]:
+        return [path for path, target in self.links.items() if os.path.realpath(path) != target]

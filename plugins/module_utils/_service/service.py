@@ -52,6 +52,7 @@ class Service:
     port: int = _values.SERVICE_PORT
     api_key: str | None = None
     allow_unauthenticated: bool = False
+    firewall: bool = True
     reasoning_parser: str = "auto"
     tool_call_parser: str = "auto"
     args: dict[str, Any] = field(default_factory=dict)
@@ -101,6 +102,8 @@ def parse(entry: Mapping[str, Any], runtime: Mapping[str, Any]) -> Service:
     service = read(entry, runtime)
     if service.runs:
         with about(service.name):
+            if entry.get("api_key") is not None and not (service.api_key or service.allow_unauthenticated):
+                raise Refused("api_key is empty, as from an unset variable. For none, set allow_unauthenticated: true")
             _require_sound(service)
     return service
 
@@ -201,6 +204,7 @@ _READERS: dict[str, Any] = {
     "model_revision": lambda revision: _values.text(revision, "model_revision") or None,
     "version": parse_version,
     "python": _python,
+    "user": lambda user: user.strip() or None,
     "adopts": _unit_name,
     "launcher": _launcher,
     "host": _values.address,

@@ -45,6 +45,7 @@ def _table(service: Service, python: str, grammar: Grammar, flags: Flags, keys: 
         "launcher": shlex.join(service.launcher) or None,
         "gpus": None if service.gpus is None else ",".join(service.gpus),
         "numa_node": service.numa_node,
+        "firewall": None if service.firewall else "false",
     }
     table = {"python": python, **{name: str(value) for name, value in optional.items() if value is not None}}
     table |= {f"--{name}": meaning(name, words, grammar) for name, words in flags.items()}

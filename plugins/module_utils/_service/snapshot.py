@@ -4,10 +4,12 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+from .._errors import Damaged
 from .._host import processes, sockets
 from .._runtime.recipe import is_built
 from .._sglang import command as sglang
@@ -15,11 +17,12 @@ from .._sglang import launch_line
 from .._sglang.flags import Flags
 from .._systemd import control
 from .._values import SERVICE_PORT
+from . import salvage
 from .revision import Revision
 from .service import Service
 from .settings import Settings
 from .slots import HAND_WRITTEN, Slot, slot_of
-from .store import Store
+from .store import Store, names
 
 
 @dataclass(frozen=True)
@@ -64,9 +67,18 @@ class Deployment:
     runs_its_revision: bool = True
     # Between its crashes, such a server is "active".
     is_crashing: bool = False
-    # It starts at boot, or it is held back from that. With broken links it is neither.
+    is_suspended: bool = False
     enabled: bool = True
-    disabled: bool = False
+    # It is to be enabled again, since only `state: stopped` has disabled it.
+    held_back: bool = False
+    # Its unit still has its slot's name, as release 0.1.0 left it.
+    is_apart: bool = False
+    # Its state was lost or damaged, and `store` is rebuilt.
+    is_salvaged: bool = False
+    # Its file of keys holds these, which are not what we wrote.
+    altered_keys: Flags | None = None
+    # These paths lead elsewhere than when the revision was made.
+    moved_links: list[str] = field(default_factory=list)
     altered_paths: list[str] = field(default_factory=list)
     edited_files: list[Path] = field(default_factory=list)
     drop_ins: list[Path] = field(default_factory=list)
@@ -79,14 +91,21 @@ class Deployment:
     def has_hand_edits(self) -> bool:
         return bool(self.edited_files or self.drop_ins)
 
+    @property
+    def is_healthy(self) -> bool:
+        return self.status.state == "active" and not (self.is_crashing or self.is_suspended)
+
     def secrets(self) -> list[str]:
-        return [*self.store.secrets(self.live), *(word for words in self.keys.values() for word in words)]
+        keys = [*self.keys.values(), *(self.altered_keys or {}).values(), *sglang.private(self.live.flags).values()]
+        return [*self.store.secrets(self.live), *(word for words in keys for word in words)]
 
 
 @dataclass(frozen=True)
 class Snapshot:
     stores: dict[str, Store]
     deployed: dict[str, Deployment]
+    # This says by name why a service cannot be read.
+    damaged: dict[str, str] = field(default_factory=dict)
 
     def store(self, name: str) -> Store:
         return self.stores.get(name) or Store(name)
@@ -94,15 +113,26 @@ class Snapshot:
     def units_to_adopt(self, services: Sequence[Service]) -> list[tuple[Service, str]]:
         """Pair services with the hand-written units that they stand for, and that are not in the snapshot."""
         units = [(each, each.adopts or self.store(each.name).adopted) for each in services]
-        return [(each, unit) for each, unit in units if unit and each.name not in self.deployed]
+        return [(each, unit) for each, unit in units if unit and each.name not in {*self.deployed, *self.damaged}]
 
 
 def take(*, going_back: bool = False) -> Snapshot:
-    stores = {store.name: store for store in Store.load_all()}
+    stores, salvaged, deployed, damaged = {}, set(), {}, {}
+    for name in names():
+        try:
+            stores[name], is_salvaged = _store(name)
+            salvaged |= {name} if is_salvaged else set()
+        except Damaged as damage:
+            stores[name], damaged[name] = Store(name), str(damage)
     slots = {name: Slot(name, store.slot, store.adopted) for name, store in stores.items() if store.slot}
-    statuses = control.statuses([slot.unit for slot in slots.values()])
-    deployed = {name: _deployment(stores[name], slot, statuses[slot.unit], going_back) for name, slot in slots.items()}
-    return Snapshot(stores, deployed)
+    statuses = control.statuses([slot.public for slot in slots.values()])
+    for name, slot in slots.items():
+        try:
+            found = _deployment(stores[name], slot, _status(slot, statuses[slot.public]), going_back)
+            deployed[name] = replace(found, is_salvaged=name in salvaged)
+        except Damaged as damage:
+            damaged[name] = str(damage)
+    return Snapshot(stores, deployed, damaged)
 
 
 def is_serving(status: control.Status, default_port: int = SERVICE_PORT) -> bool:
@@ -115,25 +145,49 @@ def is_crashing(status: control.Status, live: Revision) -> bool:
     return bool(status.restarts) and not is_serving(status, live.port)
 
 
+def _store(name: str) -> tuple[Store, bool]:
+    """Return the store, and whether it had to be rebuilt."""
+    store = None
+    with suppress(Damaged):
+        store = Store.load(name)
+    if store and store.slot and store.history:
+        return store, False
+    rebuilt = salvage.rebuilt_store(name)
+    return rebuilt or store or Store(name), bool(rebuilt)
+
+
+def _status(slot: Slot, public: control.Status) -> control.Status:
+    """Where `sed -i` has replaced the link of release 0.1.0, the service's name may lead to a second unit."""
+    if slot.path.exists() and not is_serving(public) and (own := control.status(slot.unit)).up:
+        return own
+    return public
+
+
 def _deployment(store: Store, slot: Slot, status: control.Status, going_back: bool) -> Deployment:
     live = store.revision(store.history[-1])
     running, _gate_port = sglang.without_gate(processes.command_line(status.main_pid))
     # A launcher, or a script in the interpreter's place, changes the words up to the interpreter.
     command = slot.command(live)
     arguments = command[command.index(live.python) + 1 :]
-    at_boot = slot.starts_at_boot()
+    keys, on_disk = {name: store.keys.get(name, []) for name in live.key_names}, slot.keys()
+    enabled = bool(slot.boot_links())
     return Deployment(
         store,
         live,
         slot,
         status,
-        slot.keys(),
-        has_unit=slot.path.exists(),
+        keys,
+        has_unit=slot.file.exists(),
         has_runtime=is_built(live.python),
         runs_its_revision=running[-len(arguments) :] == arguments,
         is_crashing=is_crashing(status, live),
-        enabled=at_boot is True,
-        disabled=at_boot is False,
+        is_suspended=any(map(processes.is_suspended, status.pids())),
+        enabled=enabled,
+        # Release 0.1.0 kept its link when it stopped a service, whereas `systemctl disable` removes that.
+        held_back=not enabled and (store.held_back or slot.public_path.is_symlink()),
+        is_apart=slot.path.exists(),
+        altered_keys=None if on_disk == sglang.private(live.flags) | keys else on_disk,
+        moved_links=live.moved_links(),
         altered_paths=live.altered_paths(),
         edited_files=slot.edited_files(store, live),
         drop_ins=slot.drop_ins(),

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from .. import _files, _paths, _records
-from .._errors import Refused
+from .._errors import Damaged
 from .._secrets import secrets_in
 from .._sglang.flags import Flags
 from .revision import Revision
@@ -31,26 +31,27 @@ class Store:
     unit_digest: str = ""
     # The service has taken over the hand-written unit of this name.
     adopted: str | None = None
+    # It was we who disabled it, for `state: stopped`. A unit that the operator has disabled stays so.
+    held_back: bool = False
 
     @classmethod
     def load(cls, name: str) -> Store:
-        return _records.read(cls, cls(name).folder / "state.json", name=name) or cls(name)
+        return _records.read(cls, cls(name).file, name=name) or cls(name)
 
-    @classmethod
-    def load_all(cls) -> list[Store]:
-        """Include those of which only a folder is left."""
-        return [cls.load(folder.name) for folder in sorted(_paths.SERVICES.glob("*")) if folder.is_dir()]
+    @property
+    def file(self) -> Path:
+        return self.folder / "state.json"
 
     @property
     def folder(self) -> Path:
         return _paths.SERVICES / self.name
 
     def save(self) -> None:
-        _records.write(self.folder / "state.json", self, without="name")
+        _records.write(self.file, self, without="name")
 
     def delete(self) -> None:
         # The state goes first, so that it never names a revision that is gone.
-        _files.remove(self.folder / "state.json")
+        _files.remove(self.file)
         _files.remove(self.folder)
 
     def live(self) -> Revision | None:
@@ -59,10 +60,13 @@ class Store:
     def revision(self, number: int) -> Revision:
         if revision := _records.read(Revision, self._path(number)):
             return revision
-        raise Refused(f"{self._path(number)} is missing")
+        raise Damaged(f"{self._path(number)} is missing")
 
     def revisions(self) -> list[Revision]:
         return [self.revision(number) for number in self.history]
+
+    def stored_numbers(self) -> list[int]:
+        return sorted(int(path.stem) for path in self.folder.glob("revisions/*.json") if path.stem.isdecimal())
 
     def put(self, revision: Revision) -> None:
         _records.write(self._path(revision.number), revision)
@@ -85,6 +89,11 @@ class Store:
         return self.folder / "revisions" / f"{number}.json"
 
 
+def names() -> list[str]:
+    """Include the services of which only a folder is left."""
+    return [folder.name for folder in sorted(_paths.SERVICES.glob("*")) if folder.is_dir()]
+
+
 def prepared_path(name: str) -> Path:
     return _paths.PREPARED / f"{name}.json"
 
@@ -101,5 +110,5 @@ class Prepared:
 def interpreters_in_use() -> set[str]:
     """Return those that a server, a rollback or a prepared change needs."""
     notes = filter(None, (_records.read(Prepared, path) for path in _paths.PREPARED.glob("*.json")))
-    revisions = [revision for store in Store.load_all() for revision in store.revisions()]
+    revisions = [revision for store in map(Store.load, names()) for revision in store.revisions()]
     return {revision.python for revision in (*revisions, *(note.revision for note in notes))}

@@ -4,6 +4,7 @@
 from __future__ import annotations
 
 import json
+import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -12,7 +13,7 @@ from .. import _values
 from .._errors import Refused
 from .._secrets import holds_secret
 from .._systemd.syntax import Directive
-from .flags import Flags, Grammar, argv, full_name, interpret, is_secret, value_of
+from .flags import WELL_KNOWN, Flags, Grammar, argv, full_name, interpret, is_secret, number, value_of
 
 MODEL, API_KEY, GATE, CONFIG = "model-path", "api-key", "gated-launch-port", "config"
 PARSERS = {"reasoning-parser": "reasoning_parser", "tool-call-parser": "tool_call_parser"}
@@ -38,6 +39,8 @@ def resolve(options: Mapping[str, Any], args: Mapping[str, Any], grammar: Gramma
     keys = {name: words for name, words in flags.items() if words and is_secret(name)}
     if dashed := [name for name, words in keys.items() if any(word.startswith("-") for word in words)]:
         raise Refused(f"SGLang cannot read a --{dashed[0]} that starts with a dash")
+    if empty := [name for name, words in keys.items() if not all(word.strip() for word in words)]:
+        raise Refused(f"--{empty[0]} is empty, as from a variable that is not set: give it a value, or leave it out")
     if options["metrics"] and is_unset(_METRICS, args, grammar):
         flags[_METRICS] = []
     return {name: words for name, words in flags.items() if name not in keys}, keys
@@ -71,6 +74,22 @@ def keys_text(keys: Flags) -> str:
 
 def logs_its_keys(version: str) -> bool:
     return version.startswith("0.")
+
+
+def has_several_front_ends(flags: Flags) -> bool:
+    return number(flags, "tokenizer-worker-num", 1) > 1
+
+
+def version_objections(version: str, flags: Flags) -> list[str]:
+    """Name what this release would refuse only after it has loaded the weights."""
+    if version.startswith("0.") and API_KEY in flags and has_several_front_ends(flags):
+        return ["before 1.0, --tokenizer-worker-num above 1 cannot be combined with an api_key."]
+    return []
+
+
+def files(flags: Flags) -> list[str]:
+    """List the existing files that the flags name."""
+    return [word for words in flags.values() for word in words if word.startswith("/") and os.path.isfile(word)]
 
 
 def cache_variables(folder: Path) -> dict[str, str]:
@@ -110,9 +129,10 @@ def model_revisions(flags: Flags, model: str, revision: str | None) -> list[tupl
     return [(model, revision or value_of(flags, "revision")), draft]
 
 
-def with_model_folders(flags: Flags, folders: Mapping[str, str]) -> Flags:
-    """Put downloaded folders in the place of model ids. Clients go on asking for the id."""
-    named = {_SERVED_NAME: flags.get(_SERVED_NAME, flags[MODEL])} if flags[MODEL][0] in folders else {}
+def with_model_folders(flags: Flags, folders: Mapping[str, str], grammar: Grammar) -> Flags:
+    """Put the real folders in the place of model ids and links. Clients go on asking for the name that they know."""
+    keeps_name = flags[MODEL][0] in folders and _SERVED_NAME in (grammar or WELL_KNOWN)
+    named = {_SERVED_NAME: flags.get(_SERVED_NAME, flags[MODEL])} if keeps_name else {}
     local = {name: [folders[flags[name][0]]] for name in (MODEL, _DRAFT) if value_of(flags, name) in folders}
     return flags | named | local
 

@@ -6,24 +6,21 @@ from __future__ import annotations
 import re
 import time
 
-from .._commands import run
 from .._errors import Failure
 from .._host import sockets
 from .._http import Client
-from .._values import is_loopback, url
+from .._values import url
 
 _POLL_SECONDS = 1.0
 _LOGGED_WHILE_POLLING = re.compile(r"Gated launch (still )?waiting for activation")
 
 
 class Gate:
-    def __init__(self, host: str, port: int | None = None) -> None:
-        self.port = port or sockets.spare_port(host)
+    def __init__(self, host: str) -> None:
+        self.port = sockets.spare_port(host)
         self._client = Client(url(host, self.port))
         self._reached = False
         self.polled_at: float | None = None
-        # It listens where the server does, and asks for no key.
-        self.exposed = not is_loopback(host)
 
     def reached(self) -> bool:
         self._reached = self._reached or self._client.status("/health", timeout=2) == 200
@@ -41,18 +38,3 @@ class Gate:
         """The server looks at its gate once a second; opening it just before saves most of that second."""
         if self.polled_at is not None:
             time.sleep((self.polled_at - seconds - time.time()) % _POLL_SECONDS)
-
-
-def remove_shield(name: str) -> None:
-    run(["nft", "--file", "-"], stdin=_without_table(name))
-
-
-def shield(name: str, port: int) -> None:
-    # Only new connections are dropped, so that a later outgoing one may use the port.
-    rule = f'iif != "lo" tcp dport {port} tcp flags & (syn | ack) == syn drop'
-    table = f"table inet {name} {{\n chain gate {{\n type filter hook input priority -10;\n {rule}\n }}\n}}\n"
-    run(["nft", "--file", "-"], stdin=_without_table(name) + table)
-
-
-def _without_table(name: str) -> str:
-    return f"add table inet {name}\ndelete table inet {name}\n"

@@ -73,9 +73,10 @@ def _takes(action: argparse.Action) -> str | None:
 
 def _judge(server_args: Any, request: dict[str, Any]) -> None:
     for path in request["readable"]:
-        inside = [os.path.join(path, name) for name in os.listdir(path)] if os.path.isdir(path) else [path]
-        for file in filter(os.path.isfile, inside):
-            open(file, "rb").close()
+        inside = [os.path.join(path, name) for name in os.listdir(path)] if os.path.isdir(path) else []
+        for file in (path, *filter(os.path.isfile, inside)):
+            if not os.access(file, os.R_OK):
+                raise ValueError(f"the service's user may not read {file}")
     arguments = server_args.prepare_server_args(request["argv"])
     if getattr(arguments, "grammar_backend", None) == "outlines" and not importlib.util.find_spec("outlines_core"):
         raise ValueError(

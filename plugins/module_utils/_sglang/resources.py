@@ -4,7 +4,6 @@
 from __future__ import annotations
 
 import itertools
-import os
 import re
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -19,7 +18,7 @@ from .flags import Flags, number
 P2P_OFF = "NCCL_P2P_DISABLE"
 # SGLang's own all-reduce does not read that variable.
 OWN_P2P_OFF = "disable-custom-all-reduce"
-SHARED_MEMORY = Path("/dev/shm")
+SHARED_MEMORY, _TEMPORARY = Path("/dev/shm"), Path("/tmp")
 # Without P2P, NCCL passes all its traffic through /dev/shm. Docker's 64 MiB are known not to do.
 _SHM_NEEDED, _SHM_AMPLE = 128 << 20, 2 * GIB
 # SGLang prefers them in this order.
@@ -87,10 +86,10 @@ def _index(name: str, present: Sequence[Gpu]) -> str:
     raise Refused(f"this host has no GPU {name}; nvidia-smi shows {', '.join(gpu.index for gpu in present)}")
 
 
-def remove_segments(uid: int) -> None:
-    """Remove this user's segments whose creator has ended. SGLang puts its process id into their names."""
-    for segment in SHARED_MEMORY.glob("sgl_shm_*"):
-        creator = re.search(r"_(\d+)_[^_]+$", segment.name)
+def scratch_files(uid: int) -> list[Path]:
+    """List the sockets, semaphores and segments of this user's servers, which even a clean stop leaves behind."""
+    found = []
+    for path in (*_TEMPORARY.glob("tmp*"), *_TEMPORARY.glob("pymp-*"), *SHARED_MEMORY.glob("*")):
         with suppress(FileNotFoundError):
-            if creator and segment.lstat().st_uid == uid and not os.path.exists(f"/proc/{creator[1]}"):
-                segment.unlink()
+            found += [path] if path.lstat().st_uid == uid else []
+    return found

@@ -34,17 +34,26 @@ class Server:
         return min(filter(None, (self.context or _ASSUMED_CONTEXT, self.kv_tokens)))
 
 
-def describe(client: Client) -> Server:
+def listed_model(client: Client) -> dict[str, Any]:
     listed = client.get("/v1/models").get("data")
     if not (listed and isinstance(listed, list) and isinstance(listed[0], dict) and "id" in listed[0]):
         raise RequestFailed("/v1/models lists no model")
+    return listed[0]
+
+
+def refuses_key(client: Client) -> bool:
+    return client.status("/v1/models") == 401
+
+
+def describe(client: Client) -> Server:
+    listed = listed_model(client)
     info = _optional(client, "/server_info")
     generates = _optional(client, "/model_info").get("is_generation", True)
     return Server(
-        model=listed[0]["id"],
+        model=listed["id"],
         endpoint=CHAT if generates else EMBEDDINGS,
         described="reasoning_parser" in info,
-        context=int(listed[0].get("max_model_len") or info.get("context_length") or 0),
+        context=int(listed.get("max_model_len") or info.get("context_length") or 0),
         kv_tokens=int(info.get("max_total_num_tokens") or 0),
         kv_capped=info.get("max_total_tokens") is not None,
         reasoning_parser=info.get("reasoning_parser"),
@@ -75,6 +84,12 @@ def is_live(client: Client) -> bool:
 def load(client: Client) -> dict[str, int]:
     ranks = client.get("/v1/loads?include=core")["loads"]
     return {kind: sum(rank[f"num_{kind}_reqs"] for rank in ranks) for kind in ("running", "waiting")}
+
+
+def requests_inside(client: Client) -> int:
+    """Count also those that the scheduler has not seen yet, because it is busy."""
+    ranks = client.get("/v1/loads?include=core")["loads"]
+    return sum(rank.get(f"num_{kind}_reqs", 0) for rank in ranks for kind in ("running", "waiting", "unreceived"))
 
 
 def generation(prompt: str, tokens: int) -> tuple[str, dict[str, Any]]:

@@ -17,6 +17,8 @@ from .._host.processes import variables
 from . import control
 
 _KEY = re.compile(r"^[ \t]*([A-Z][A-Za-z0-9]*)[ \t]*=", re.MULTILINE)
+# systemd gives each start other values of these.
+_PER_START = ("INVOCATION_ID", "SYSTEMD_EXEC_PID", "JOURNAL_STREAM", "MEMORY_PRESSURE_WATCH")
 _PRINT_ENVIRONMENT = "import json; print(json.dumps(open('/proc/self/environ', newline='').read()))"
 
 
@@ -54,7 +56,8 @@ class Configuration:
         """Return what its next start would be given."""
         env = variables(self.exact("Environment"))
         if files := self.exact("EnvironmentFiles"):
-            env |= dict(_environment_with(files).items() - _environment_with([]).items())
+            given = _environment_with(files).items() - _environment_with([]).items()
+            env |= {name: value for name, value in given if name not in _PER_START}
         unset = self.exact("UnsetEnvironment")
         return {name: value for name, value in env.items() if name not in unset and f"{name}={value}" not in unset}
 

@@ -3,6 +3,7 @@
 
 from __future__ import annotations
 
+import re
 import tempfile
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -24,6 +25,10 @@ class Status:
     exit_status: int
     killed: bool
     restarts: int
+    # This is the unit's own name, whichever alias it was asked by.
+    id: str = ""
+    has_job: bool = False
+    step: str = ""
 
     @property
     def up(self) -> bool:
@@ -43,13 +48,33 @@ class Status:
 def statuses(units: Sequence[str]) -> dict[str, Status]:
     if not units:
         return {}
-    wanted = "LoadState,ActiveState,MainPID,ControlGroup,Result,ExecMainStatus,ExecMainCode,NRestarts"
+    wanted = "Id,LoadState,ActiveState,MainPID,ControlGroup,Result,ExecMainStatus,ExecMainCode,NRestarts,Job,SubState"
     blocks = systemctl("show", f"--property={wanted}", *units).strip().split("\n\n")
     return dict(zip(units, map(_status, blocks), strict=True))
 
 
 def status(unit: str) -> Status:
     return statuses([unit])[unit]
+
+
+def dependents(unit: str) -> list[str]:
+    """List the running units that systemd stops along with this one."""
+    found, waiting = {unit}, [unit]
+    while waiting:
+        listed = systemctl("show", "--value", "--property=RequiredBy,RequisiteOf,BoundBy,ConsistsOf", "--", *waiting)
+        others = sorted(set(listed.split()) - found)
+        states = systemctl("is-active", "--", *others, check=False).split() if others else []
+        waiting = [name for name, state in zip(others, states, strict=True) if state in ("active", "activating")]
+        found.update(waiting)
+    return sorted(found - {unit})
+
+
+def failed_hook(unit: str) -> str | None:
+    """Describe a command around the unit's start that has failed, without its arguments, which may hold a secret."""
+    shown = systemctl("show", "--property=ExecCondition,ExecStartPre,ExecStartPost", unit)
+    ending = r"^(\w+)=\{ path=(\S+) ;.* ignore_errors=no ;.* code=exited ; status=([1-9]\d*)"
+    found = re.search(ending, shown, re.MULTILINE)
+    return f"{found[1]} ({found[2]}) exited with status {found[3]}" if found else None
 
 
 def systemctl(*arguments: str, check: bool = True) -> str:
@@ -83,4 +108,7 @@ def _status(block: str) -> Status:
         exit_status=int(shown["ExecMainStatus"]),
         killed=shown["ExecMainCode"] in ("2", "3"),
         restarts=int(shown["NRestarts"]),
+        id=shown["Id"],
+        step=shown.get("SubState", ""),
+        has_job=bool(shown.get("Job")),
     )

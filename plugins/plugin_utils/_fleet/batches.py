@@ -4,7 +4,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 from ...module_utils._errors import Refused
@@ -36,14 +36,14 @@ def size(value: Any, hosts: int) -> int:
     return max(1, hosts * int(number) // 100) if text.endswith("%") else int(number)
 
 
-def waves(fleet: Sequence[Replica], actions: Actions) -> dict[str, list[list[str]]]:
+def waves(fleet: Sequence[Replica], actions: Actions, sick: Collection[str] = ()) -> dict[str, list[list[str]]]:
     """A host's services change in one transaction, except that replicas of one model take turns."""
-    return {host: _turns(own, actions) for host, own in _changing(fleet, actions).items()}
+    return {host: _turns(own, actions) for host, own in _changing(fleet, actions, sick).items()}
 
 
-def arrange(fleet: Sequence[Replica], actions: Actions, batch_size: int) -> list[list[str]]:
+def arrange(fleet: Sequence[Replica], actions: Actions, batch_size: int, sick: Collection[str] = ()) -> list[list[str]]:
     """Put one host first and, after that, one replica of each model before the rest of that model."""
-    changing = _changing(fleet, actions)
+    changing = _changing(fleet, actions, sick)
     stopping = {
         host: [each for each in own if actions[each.name].stops_server and each.reachable]
         for host, own in changing.items()
@@ -79,9 +79,19 @@ def arrange(fleet: Sequence[Replica], actions: Actions, batch_size: int) -> list
     return batches
 
 
-def _changing(fleet: Sequence[Replica], actions: Actions) -> dict[str, list[Replica]]:
-    by_host: dict[str, list[Replica]] = {}
+def evenly(fleet: Sequence[Replica]) -> list[Replica]:
+    """Order the replicas so that all models get through their first halves before any gets through its second."""
+    sizes, seen, share = Counter(each.model for each in fleet), Counter[str](), {}
     for replica in fleet:
+        share[replica.name] = seen[replica.model] / sizes[replica.model]
+        seen[replica.model] += 1
+    return sorted(fleet, key=lambda each: share[each.name])
+
+
+def _changing(fleet: Sequence[Replica], actions: Actions, sick: Collection[str]) -> dict[str, list[Replica]]:
+    """Put the sick first, since no other replica of their model may be taken out before they are back."""
+    by_host: dict[str, list[Replica]] = {}
+    for replica in sorted(fleet, key=lambda each: each.name not in sick):
         if replica.name in actions:
             by_host.setdefault(replica.host, []).append(replica)
     return by_host

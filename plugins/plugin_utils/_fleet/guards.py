@@ -39,7 +39,7 @@ def capacity(rollout: Rollout, services: Mapping[str, Sequence[str]], undo: bool
     running = {row.name: row.url for row in rollout.rows}
     models: dict[str, Entry] = {}
     for replica in stopping:
-        peers = batches.peers(replica, rollout.fleet)
+        peers = _running_peers(rollout, replica, services[replica.host])
         if not replica.gateways and (wanted := batches.minimum(replica, len(peers))):
             if replica.model not in models:
                 staying = [_url(peer, running.get(peer.name)) for peer in peers if peer.name not in stopped]
@@ -50,18 +50,20 @@ def capacity(rollout: Rollout, services: Mapping[str, Sequence[str]], undo: bool
     return list(models.values())
 
 
-def leaving(rollout: Rollout, host: str, services: Sequence[str]) -> list[Entry]:
+def leaving(rollout: Rollout, host: str, services: Sequence[str], undo: bool = False) -> list[Entry]:
     moving = [row.service for row in rollout.rows_of(host, services) if row.action.needs_handover]
     entries: dict[str, Entry] = {}
     # Those that go for good leave first, so that the gateway holds the requests of one that this leaves alone.
     for replica in sorted(_replicas(rollout, host, moving), key=lambda each: each.runs):
-        peers = [peer.name for peer in batches.peers(replica, rollout.fleet)]
+        peers = [peer.name for peer in _running_peers(rollout, replica, services)]
+        (row,) = rollout.rows_of(host, [replica.service])
         entries[replica.name] = {
             "name": replica.name,
             "url": replica.url,
             "state": "drained",
             "min_replicas": batches.minimum(replica, len(peers)),
             "replicas": peers,
+            "hold": not (row.takes_a_port if undo else row.yields_its_port),
         }
     return _by_gateway(rollout, entries)
 
@@ -81,6 +83,12 @@ def returning(rollout: Rollout, host: str, services: Sequence[str], wave: Wave) 
         elif rollout.rows_of(host, [replica.service])[0].action is not Action.START:
             entries[replica.name] = {"name": replica.name}
     return _by_gateway(rollout, entries)
+
+
+def _running_peers(rollout: Rollout, replica: Replica, services: Sequence[str]) -> list[Replica]:
+    """Leave out a peer that starts in the same transaction, as under a new name, since it cannot be up before."""
+    starting = {row.name for row in rollout.rows_of(replica.host, services) if row.action is Action.START}
+    return [peer for peer in batches.peers(replica, rollout.fleet) if peer.name not in starting]
 
 
 def _checks(result: ServiceResult) -> list[str]:

@@ -30,6 +30,8 @@ class Replica:
     private: bool = False
     min_replicas: int | None = None
     gateways: list[str] = field(default_factory=list)
+    # These would use it if they could reach it.
+    wanted_by: list[str] = field(default_factory=list)
 
     @property
     def name(self) -> str:
@@ -41,9 +43,14 @@ class Replica:
         return bool(self.gateways) or not self.private
 
 
+def present(hostvars: Hostvars, gateways: Sequence[str]) -> list[str]:
+    return [gateway for gateway in gateways if hostvars[gateway].get("sglang_gateway_state") != "absent"]
+
+
 def read(hostvars: Hostvars, servers: Sequence[str], gateways: Sequence[str]) -> list[Replica]:
-    present = [gateway for gateway in gateways if hostvars[gateway].get("sglang_gateway_state") != "absent"]
-    fronts = {gateway: options.names(hostvars[gateway].get("sglang_gateway_services")) for gateway in present}
+    fronts = {
+        each: options.names(hostvars[each].get("sglang_gateway_services")) for each in present(hostvars, gateways)
+    }
     replicas = []
     for host in servers:
         variables = hostvars[host]
@@ -131,4 +138,5 @@ def _replica(host: str, variables: Mapping[str, Any], wanted: Service, fronts: M
         min_replicas=_count(variables.get("sglang_min_replicas"), "sglang_min_replicas"),
         # An entry that only says `absent` does not tell where it listened.
         gateways=gateways if runs else wanted_by,
+        wanted_by=wanted_by,
     )

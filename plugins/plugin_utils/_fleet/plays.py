@@ -9,7 +9,7 @@ from typing import Any
 
 from ...module_utils._errors import Refused
 from ...module_utils._service.request import Operation
-from . import guards, inventory, state
+from . import guards, inventory, planning, state
 from .state import Rollout
 
 # In `site --check`, a container that would be created or started cannot be reached.
@@ -45,11 +45,13 @@ class Plays:
         goal, check_mode = Operation(self.goal), self.variable("ansible_check_mode", False)
         is_alone = len(self.variable("ansible_play_hosts_all", [])) == 1 and len(self._servers) == 1
         needs_plan = self._gateways or any(self.variable(name, None) is not None for name in _CHECKED_BY_THE_PLAN)
-        if check_mode or goal is Operation.VERIFY or (is_alone and not needs_plan):
-            return {"operation": self.goal, "check_mode": check_mode}
-        # A rollback has nothing to fetch, so its preparation is a dry run.
-        dry = goal is Operation.ROLLBACK
-        return {"operation": self.goal if dry else Operation.PREPARE.value, "check_mode": dry}
+        is_whole = goal is Operation.VERIFY or (is_alone and not needs_plan)
+        if goal is Operation.ROLLBACK and not is_whole:
+            return {"operation": Operation.PREPARE_ROLLBACK.value}
+        return {"operation": self.goal if is_whole or check_mode else Operation.PREPARE.value}
+
+    def gateways_to_ask(self) -> list[str]:
+        return inventory.present(self._hostvars, self._gateways)
 
     def plan(self) -> dict[str, Any]:
         options = {
@@ -61,7 +63,11 @@ class Plays:
             "batch_size": self.variable("sglang_batch_size", 1),
             "revert": self.variable("sglang_revert_on_failure", False),
         }
-        return state.begin(self._hostvars, self.variable("ansible_play_hosts", []), options).dump()
+        if self.goal != Operation.APPLY:
+            options["asked_gateways"] = self.variable("__sglang_fleet_gateways", {})
+        elif options["gateways"] and (limit := self.variable("ansible_limit", None)):
+            options["limit"] = self.hosts_of(limit)
+        return planning.begin(self._hostvars, self.variable("ansible_play_hosts", []), options).dump()
 
     def gateway_hosts(self) -> list[str]:
         if self.goal != Operation.APPLY or (self._stored and self._rollout.errors):
@@ -83,7 +89,7 @@ class Plays:
 
     def leaving(self) -> list[guards.Entry]:
         rollout = self._rollout
-        return guards.leaving(rollout, self._host, self._services(rollout, self._host))
+        return guards.leaving(rollout, self._host, self._services(rollout, self._host), self.undo)
 
     def change(self) -> dict[str, Any]:
         operation = Operation.ROLLBACK.value if self.undo else self.goal

@@ -9,14 +9,10 @@ from dataclasses import dataclass, field
 from enum import Enum
 from typing import Any
 
-from ansible.module_utils.parsing.convert_bool import boolean
-
-from ...module_utils._errors import Refused
 from ...module_utils._records import decode, encode
-from ...module_utils._service.options import names
 from ...module_utils._service.request import Action, Operation, ServiceResult
-from . import batches, inventory
-from .inventory import Hostvars, Replica
+from . import batches
+from .inventory import Replica
 
 # Ansible has registered this for a task.
 Result = Mapping[str, Any]
@@ -50,6 +46,9 @@ class Row:
     earlier_revision: int | None = None
     # It serves here now, as seen from its own host.
     url: str | None = None
+    # Another model gets its port, or has had the one that it gets.
+    yields_its_port: bool = False
+    takes_a_port: bool = False
 
     @property
     def name(self) -> str:
@@ -68,9 +67,9 @@ class Wave:
     @classmethod
     def of(cls, capacity: Result, leaving: Result, change: Result, returning: Result) -> Wave:
         """After trouble, the variables of the tasks that were left out still hold an earlier result."""
-        if _trouble(capacity):
+        if is_trouble(capacity):
             return cls(capacity, {}, {}, returning)
-        return cls(capacity, leaving, {} if _trouble(leaving) else change, returning)
+        return cls(capacity, leaving, {} if is_trouble(leaving) else change, returning)
 
 
 @dataclass
@@ -85,6 +84,7 @@ class Rollout:
     reverts: dict[str, list[list[str]]] = field(default_factory=dict)
     errors: dict[str, str] = field(default_factory=dict)
     revert_all: bool = False
+    warnings: list[str] = field(default_factory=list)
 
     @classmethod
     def load(cls, data: Mapping[str, Any]) -> Rollout:
@@ -110,45 +110,23 @@ class Rollout:
         self.errors[host] = "\n".join(filter(None, (self.errors.get(host), message)))
 
 
-def begin(hostvars: Hostvars, hosts: Sequence[str], options: Mapping[str, Any]) -> Rollout:
-    """Plan from the first pass over `hosts`, which may already have been the whole rollout."""
-    rollout = Rollout(Operation(options["operation"]), list(hosts))
-    for host in hosts:
-        _take_first_result(rollout, host, hostvars[host]["sglang_result"])
-    actions = {row.name: row.action for row in rollout.rows if row.outcome is Standing.PENDING}
-    try:
-        rollout.revert_all = _switch(options["revert"], "sglang_revert_on_failure")
-        only = names(options["only"])
-        if not rollout.errors and (unknown := set(only) - {row.service for row in rollout.rows}):
-            raise Refused(f"sglang_only names {', '.join(sorted(unknown))}, but no host of this run has such a service")
-        batch_size = batches.size(options["batch_size"], len(hosts))
-        if not rollout.errors and (actions or options["gateways"]):
-            rollout.fleet = inventory.read(hostvars, options["servers"], options["gateways"])
-            if unseen := actions.keys() - {replica.name for replica in rollout.fleet}:
-                raise Refused(f"{min(unseen)} is not in the inventory: sglang_services cannot be a play's variable")
-            for gateway in options["gateways"]:
-                inventory.gateway_key(hostvars, gateway, rollout.fleet)
-            _schedule(rollout, batches.arrange(rollout.fleet, actions, batch_size), actions, options["check_mode"])
-    except Refused as refusal:
-        rollout.fail(hosts[0], str(refusal))
-    return rollout
-
-
 def record(rollout: Rollout, host: str, services: Sequence[str], wave: Wave, undo: bool) -> None:
     rows = rollout.rows_of(host, services)
     if wave.change:
         _take_change(rollout, host, rows, wave.change, undo)
-        statuses = {each["name"]: each["status"] for item in _items(wave.leaving) for each in item["workers"]}
+        statuses = {each["name"]: each["status"] for item in items_of(wave.leaving) for each in item["workers"]}
         for row in rows:
-            row.gateway = {"out": "drained", "held": "held"}.get(statuses.get(row.name, ""), row.gateway)
-    for guard in filter(_trouble, (wave.capacity, wave.leaving, wave.returning)):
-        rollout.fail(host, _message(guard))
+            row.gateway = {"out": "drained", "parked": "drained", "held": "held"}.get(
+                statuses.get(row.name, ""), row.gateway
+            )
+    for guard in filter(is_trouble, (wave.capacity, wave.leaving, wave.returning)):
+        rollout.fail(host, message_of(guard))
     # A gateway that cannot be reached says nothing about the server.
-    if _trouble(wave.returning) and not wave.returning.get("unreachable"):
+    if is_trouble(wave.returning) and not wave.returning.get("unreachable"):
         for row in rows:
             if row.outcome is Standing.CHANGED:
                 row.outcome = Standing.FAILED_BEHIND_GATEWAY
-    if undo and any(map(_trouble, (wave.capacity, wave.leaving, wave.change, wave.returning))):
+    if undo and any(map(is_trouble, (wave.capacity, wave.leaving, wave.change, wave.returning))):
         rollout.reverts = {}
 
 
@@ -167,76 +145,47 @@ def choose_reverts(rollout: Rollout) -> None:
     rollout.reverts = {host: waves[host] for host in hosts if host in waves}
 
 
-def _switch(value: Any, variable: str) -> bool:
-    try:
-        return bool(boolean(value or False))
-    except TypeError:
-        raise Refused(f"{variable} must be true or false, not {value!r}") from None
-
-
-def _schedule(rollout: Rollout, arranged: list[list[str]], actions: batches.Actions, check_mode: bool) -> None:
-    numbers = {host: number for number, batch in enumerate(arranged, 1) for host in batch}
-    for row in rollout.rows:
-        if row.name in actions:
-            row.batch = numbers[row.host]
-    if not check_mode:
-        rollout.batches = arranged
-        rollout.waves = batches.waves(rollout.fleet, actions)
-
-
 def services_in(result: Result) -> dict[str, ServiceResult]:
     return {each["name"]: decode(ServiceResult, each) for each in result.get("services") or ()}
-
-
-def _take_first_result(rollout: Rollout, host: str, result: Result) -> None:
-    for service in services_in(result).values():
-        row = Row(host, service.name, service.action, earlier_revision=service.revision)
-        _update(row, service)
-        if service.action is not Action.NONE:
-            row.outcome = Standing.CHANGED if service.done else Standing.PENDING
-        elif rollout.operation is Operation.VERIFY:
-            row.outcome = Standing.VERIFIED
-        rollout.rows.append(row)
-    if _trouble(result):
-        rollout.rows += [Row(host, name, outcome=_failure(result)) for name in result.get("pending") or ["-"]]
-        rollout.fail(host, _message(result))
 
 
 def _take_change(rollout: Rollout, host: str, rows: Sequence[Row], result: Result, undo: bool) -> None:
     services = services_in(result)
     for row in rows:
         if service := services.get(row.service):
-            _update(row, service)
+            update(row, service)
         if service and service.done:
             row.outcome = Standing.REVERTED if undo else Standing.CHANGED
         elif service and service.action is Action.NONE:
             row.outcome = Standing.UNCHANGED
-        elif not _trouble(result):
+        elif not is_trouble(result):
             rollout.fail(host, f"the change of {row.service} was not carried out")
         elif not undo:
-            row.outcome = _failure(result)
+            row.outcome = standing_after(result)
     if result.get("unreachable"):
-        rollout.fail(host, f"it became unreachable, and may still finish or undo its change: {_message(result)}")
-    elif _trouble(result):
-        rollout.fail(host, _message(result))
+        rollout.fail(host, f"it became unreachable, and may still finish or undo its change: {message_of(result)}")
+    elif is_trouble(result):
+        rollout.fail(host, message_of(result))
 
 
-def _update(row: Row, service: ServiceResult) -> None:
+def update(row: Row, service: ServiceResult) -> None:
     row.revision, row.version, row.outage, row.url = service.revision, service.version, service.outage, service.url
 
 
-def _trouble(result: Result) -> bool:
+def is_trouble(result: Result) -> bool:
     return bool(result.get("failed") or result.get("unreachable"))
 
 
-def _failure(result: Result) -> Standing:
+def standing_after(result: Result) -> Standing:
     return Standing.UNREACHABLE if result.get("unreachable") else Standing.FAILED
 
 
-def _items(result: Result) -> list[Result]:
+def items_of(result: Result) -> list[Result]:
     return list(result.get("results", ()))
 
 
-def _message(result: Result) -> str:
-    troubled = [f"gateway {item['item']['gateway']}: {item.get('msg')}" for item in _items(result) if _trouble(item)]
-    return "\n".join(troubled) or (str(result.get("msg", "")) if _trouble(result) else "")
+def message_of(result: Result) -> str:
+    troubled = [
+        f"gateway {item['item']['gateway']}: {item.get('msg')}" for item in items_of(result) if is_trouble(item)
+    ]
+    return "\n".join(troubled) or (str(result.get("msg", "")) if is_trouble(result) else "")

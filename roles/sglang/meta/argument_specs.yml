@@ -18,7 +18,7 @@ argument_specs:
         default: []
       sglang_force:
         description:
-          - Try a configuration again that failed or was rolled back.
+          - Try a configuration again that failed or was rolled back, or change a service that has no way back.
           - Also overwrite edits made by hand to the services that O(sglang_only) names.
         type: bool
         default: false

@@ -6,8 +6,7 @@
         name: gpufleet.inference.sglang
         rolespec_validate: false
       vars:
-        __sglang_step: "{{ __sglang_fleet_first_pass }}"
-      check_mode: "{{ __sglang_fleet_first_pass.check_mode }}"
+        __sglang_step: "{{ lookup('gpufleet.inference._fleet', 'first_pass', goal=__sglang_fleet_goal) }}"
       ignore_unreachable: true
   rescue:
     # The summary fails the run.

@@ -10,6 +10,8 @@
         __sglang_fleet_models: "{{ lookup('gpufleet.inference._fleet', 'capacity', **__sglang_fleet_now) }}"
       when: __sglang_fleet_models | length > 0
       run_once: true
+      # Without this, Ansible ends the playbook when a task that runs once cannot reach its host.
+      ignore_errors: true
       register: __sglang_fleet_capacity
 
     - name: Drain or hold in the gateways, if enough replicas are live
@@ -18,7 +20,7 @@
       loop: "{{ lookup('gpufleet.inference._fleet', 'leaving', **__sglang_fleet_now) }}"
       loop_control:
         label: "{{ item.workers | map(attribute='name') | join(', ') }}"
-      when: __sglang_fleet_capacity is reachable
+      when: __sglang_fleet_may_go_on
       delegate_to: "{{ item.gateway }}"
       register: __sglang_fleet_leaving
 
@@ -28,7 +30,7 @@
         rolespec_validate: false
       vars:
         __sglang_step: "{{ lookup('gpufleet.inference._fleet', 'change', **__sglang_fleet_now) }}"
-      when: __sglang_fleet_capacity is reachable and __sglang_fleet_leaving is reachable
+      when: __sglang_fleet_may_go_on and __sglang_fleet_leaving is reachable
   rescue:
     - name: Stop after this batch
       ansible.builtin.debug:

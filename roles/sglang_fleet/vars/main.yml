@@ -1,6 +1,6 @@
 ---
 __sglang_fleet_goal: "{{ __sglang_fleet_operation | default('apply') }}"
-__sglang_fleet_first_pass: "{{ lookup('gpufleet.inference._fleet', 'first_pass', goal=__sglang_fleet_goal) }}"
+__sglang_fleet_may_go_on: "{{ __sglang_fleet_capacity is reachable and __sglang_fleet_capacity is success }}"
 __sglang_fleet_now:
   goal: "{{ __sglang_fleet_goal }}"
   wave: "{{ __sglang_fleet_wave }}"

@@ -22,7 +22,7 @@ argument_specs:
       sglang_gateway_metrics_host: {description: The address of the metrics. V(127.0.0.1) if left out., type: str}
       sglang_gateway_metrics_port: {description: V(29000) if left out., type: int}
       sglang_gateway_hold_seconds:
-        description: How long a request waits while its model's only replica is being changed. V(120) if left out.
+        description: How long a request waits while its model's only replica is being changed. V(900) if left out.
         type: int
       sglang_gateway_args: {description: Further flags of SMG., type: dict}
       sglang_gateway_index_url: {description: The package index to install from., type: str}

@@ -5,6 +5,8 @@ LAB_FAULT     die_before_gate (stand-in only), die_loading, hang_loading, load_s
 LAB_HOLD      a path: loading waits for as long as it exists
 LAB_THROTTLE  a path: every token is slow for as long as it exists
 LAB_BROKEN    a path: loading fails if it exists
+LAB_BROKEN_MODEL  a name: loading fails if the model's folder has such a file
+LAB_SICK      a path: the stand-in's /health fails for as long as it exists
 LAB_REMARK    text to add to the error of a failed load, and to the stand-in's answers
 LAB_CHATTER   a number of lines to log while loading
 """
@@ -36,6 +38,9 @@ def while_loading():
         time.sleep(0.5)
     if FAULT == "die_loading" or _exists("LAB_BROKEN"):
         raise RuntimeError(f"lab fault: CUDA out of memory{REMARK}")
+    model = sys.argv[sys.argv.index("--model-path") + 1] if "--model-path" in sys.argv else ""
+    if os.path.isfile(os.path.join(model, os.environ.get("LAB_BROKEN_MODEL", ""))):
+        raise RuntimeError("lab fault: the weights are damaged")
     if FAULT == "hang_loading":
         threading.Event().wait()
     if FAULT == "load_slowly":
@@ -49,6 +54,10 @@ def before_forward(tokens):
         raise RuntimeError("lab fault: out of resource: shared memory")
     if _exists("LAB_THROTTLE"):
         time.sleep(0.2)
+
+
+def is_sick():
+    return _exists("LAB_SICK")
 
 
 def _exists(variable):

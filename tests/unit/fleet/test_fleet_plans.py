@@ -10,6 +10,7 @@ from ansible_collections.gpufleet.inference.plugins.plugin_utils._fleet import (
     batches,
     guards,
     inventory,
+    planning,
     state,
     summary,
 )
@@ -37,7 +38,7 @@ def plan(hosts, actions=None, hidden=(), gateways=(), variables=None, **options)
         hostvars[host] = {"sglang_services": services, "sglang_result": result, **(variables or {})}
     defaults = {"operation": "apply", "revert": False, "only": "", "batch_size": 1, "check_mode": False}
     options = {**defaults, "servers": list(hosts), "gateways": list(gateways), **options}
-    return state.begin(hostvars, [host for host in hosts if host not in hidden], options)
+    return planning.begin(hostvars, [host for host in hosts if host not in hidden], options)
 
 
 def replicas(count):
@@ -286,21 +287,21 @@ def plays(goal="apply", hosts=1, **variables):
 
 
 @pytest.mark.parametrize(
-    ("asked", "operation", "check_mode"),
+    ("asked", "operation"),
     [
-        (plays(), "apply", False),
-        (plays(hosts=2), "prepare", False),
-        (plays(hosts=2, ansible_play_hosts_all=["h0"]), "prepare", False),
-        (plays(groups={"sglang_gateways": ["gw"]}), "prepare", False),
-        (plays(sglang_min_replicas=1), "prepare", False),
-        (plays(hosts=2, ansible_check_mode=True), "apply", True),
-        (plays("rollback"), "rollback", False),
-        (plays("rollback", hosts=2), "rollback", True),
-        (plays("verify", hosts=2), "verify", False),
+        (plays(), "apply"),
+        (plays(hosts=2), "prepare"),
+        (plays(hosts=2, ansible_play_hosts_all=["h0"]), "prepare"),
+        (plays(groups={"sglang_gateways": ["gw"]}), "prepare"),
+        (plays(sglang_min_replicas=1), "prepare"),
+        (plays(hosts=2, ansible_check_mode=True), "apply"),
+        (plays("rollback"), "rollback"),
+        (plays("rollback", hosts=2), "prepare_rollback"),
+        (plays("verify", hosts=2), "verify"),
     ],
 )
-def test_only_a_lone_host_is_changed_in_the_first_pass(asked, operation, check_mode):
-    assert asked.first_pass() == {"operation": operation, "check_mode": check_mode}
+def test_only_a_lone_host_is_changed_in_the_first_pass(asked, operation):
+    assert asked.first_pass() == {"operation": operation}
 
 
 @pytest.mark.parametrize(("goal", "asked"), [("apply", "rollback"), ("apply", "prepare"), ("verify", "apply")])

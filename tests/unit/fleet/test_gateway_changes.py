@@ -10,7 +10,13 @@ from types import SimpleNamespace
 import pytest
 from ansible_collections.gpufleet.inference.plugins.module_utils._checks.outcome import Outcome
 from ansible_collections.gpufleet.inference.plugins.module_utils._errors import Failure, Refused
-from ansible_collections.gpufleet.inference.plugins.module_utils._gateway import install, membership, roster
+from ansible_collections.gpufleet.inference.plugins.module_utils._gateway import (
+    install,
+    keys,
+    membership,
+    restart,
+    roster,
+)
 from ansible_collections.gpufleet.inference.plugins.module_utils._gateway.control_plane import Worker
 from ansible_collections.gpufleet.inference.plugins.module_utils._gateway.roster import Member
 from ansible_collections.gpufleet.inference.plugins.module_utils._gateway.settings import Settings
@@ -48,7 +54,8 @@ class Gateway:
     def set_apart(self, worker):
         return worker
 
-    refresh = set_apart
+    def refresh(self, worker, _patience=None):
+        return worker
 
 
 @pytest.fixture
@@ -59,7 +66,9 @@ def gateway(tmp_path, monkeypatch):
     monkeypatch.setattr(membership, "STATE", tmp_path)
     monkeypatch.setattr(Settings, "load", lambda: OLD)
     monkeypatch.setattr(Client, "status", lambda client, *_path, **_options: client.url not in stand_in.dead and 200)
-    for module in (membership, install):
+    monkeypatch.setattr(restart.control, "status", lambda _unit: SimpleNamespace(up=False))
+    monkeypatch.setattr(restart.Hold, "end", lambda _hold: None)
+    for module in (membership, restart):
         monkeypatch.setattr(module, "ControlPlane", lambda *_settings: stand_in)
     roster.save({"a": Member(A), "b": Member(B)})
     return stand_in
@@ -114,39 +123,56 @@ def starts(gateway, monkeypatch):
     """With any settings but the old ones, the gateway does not use the worker A."""
     started = []
 
-    def start(settings):
+    def start(settings, _members):
         started.append(settings)
         gateway.unused = set() if settings == OLD else {A}
 
-    monkeypatch.setattr(install, "_start", start)
+    monkeypatch.setattr(restart, "_start", start)
     return started
 
 
 def test_settings_with_which_the_gateway_loses_a_live_worker_are_taken_back(starts):
     with pytest.raises(Failure, match=f"(?s)does not use {A}.*previous settings again"):
-        install._replace(OLD, NEW)
+        restart.replace(OLD, NEW)
     assert starts == [NEW, OLD]
 
 
 def test_a_worker_that_died_meanwhile_is_not_held_against_the_settings(gateway, starts):
     gateway.dead = {A}
-    install._replace(OLD, NEW)
+    restart.replace(OLD, NEW)
     assert starts == [NEW]
 
 
-def test_a_new_key_is_not_taken_back_for_workers_that_still_have_the_old_one(starts):
-    install._replace(OLD, replace(OLD, api_key="new"))
-    assert [each.api_key for each in starts] == ["new"]
+def test_the_old_key_goes_only_once_half_of_each_models_workers_have_the_new_one(monkeypatch):
+    members = {name: Member(name) for name in ("m1", "m2", "m3", "n1")}
+    has = dict.fromkeys(members, "key")
+    monkeypatch.setattr(keys, "_model_and_key", lambda url, _keys: (url[0], has[url]))
+    between = keys.in_transition(OLD, replace(OLD, api_key="new"))
+    assert between.keys == ["key", "new"]
+    assert "--tenant-api-key=gpufleet:new" in str(between.environment())
+    for changed in ("m1", "n1", "m2"):
+        assert keys.switched(between, members) is None
+        has[changed] = "new"
+    final, members = keys.switched(between, members)
+    assert (final.keys, roster.serving(members), members["m3"].parked) == (["new"], {"m1", "m2", "n1"}, True)
+
+
+def test_an_unfinished_replacement_of_the_key_can_be_undone_but_not_overtaken():
+    between = keys.in_transition(OLD, replace(OLD, api_key="new"))
+    assert keys.in_transition(between, replace(OLD, api_key="new")) == between
+    assert keys.in_transition(between, OLD).keys_to_come == ["new", "key"]
+    with pytest.raises(Refused, match="unfinished"):
+        keys.in_transition(between, replace(OLD, api_key="third"))
 
 
 def test_a_full_disk_brings_the_old_settings_back(gateway, monkeypatch):
-    def start(settings):
+    def start(settings, _members):
         if settings == NEW:
             raise OSError("No space left on device")
 
-    monkeypatch.setattr(install, "_start", start)
+    monkeypatch.setattr(restart, "_start", start)
     with pytest.raises(Failure, match=r"No space left on device\nIt runs with its previous settings again"):
-        install._replace(OLD, NEW)
+        restart.replace(OLD, NEW)
 
 
 def test_a_parser_that_dies_in_silence_is_a_refusal(monkeypatch):

@@ -56,12 +56,11 @@ def test_tritons_assembler_for_blackwell_counts_as_compiling(tmp_path):
         assert processes.work_of([assembler.pid]).compiling > 0
 
 
-def test_only_the_segments_of_ended_servers_are_removed(tmp_path, monkeypatch):
-    monkeypatch.setattr(resources, "SHARED_MEMORY", tmp_path)
-    kept = {f"sgl_shm_mq_{os.getpid()}_0a1b2c3d", "nccl-abc"}
-    for name in (*kept, "sgl_shm_mq_99999999_0a1b2c3d"):
+def test_scratch_files_are_one_users_and_spare_its_compile_cache(tmp_path, monkeypatch):
+    for name, folder in (("SHARED_MEMORY", "shm"), ("_TEMPORARY", "temp")):
+        monkeypatch.setattr(resources, name, tmp_path / folder)
+        (tmp_path / folder).mkdir()
+    for name in ("shm/sgl_shm_mq_9_0a1b2c3d", "temp/tmpsocket", "temp/torchinductor_user"):
         (tmp_path / name).touch()
-    resources.remove_segments(os.getuid() + 1)
-    assert len(os.listdir(tmp_path)) == 3
-    resources.remove_segments(os.getuid())
-    assert set(os.listdir(tmp_path)) == kept
+    assert resources.scratch_files(os.getuid() + 1) == []
+    assert {path.name for path in resources.scratch_files(os.getuid())} == {"sgl_shm_mq_9_0a1b2c3d", "tmpsocket"}

@@ -14,7 +14,7 @@ from ansible_collections.gpufleet.inference.plugins.module_utils._checks import 
 from ansible_collections.gpufleet.inference.plugins.module_utils._checks.outcome import Outcome
 from ansible_collections.gpufleet.inference.plugins.module_utils._handover import journal, restore, steps
 from ansible_collections.gpufleet.inference.plugins.module_utils._handover.incoming import Incoming
-from ansible_collections.gpufleet.inference.plugins.module_utils._host import processes
+from ansible_collections.gpufleet.inference.plugins.module_utils._host import accounts, netfilter, processes
 from ansible_collections.gpufleet.inference.plugins.module_utils._operations import transaction
 from ansible_collections.gpufleet.inference.plugins.module_utils._plan.decide import decide
 from ansible_collections.gpufleet.inference.plugins.module_utils._preparation import fetch
@@ -45,13 +45,19 @@ class InstantSwap:
     def __init__(self, outgoing, incoming, report, plain=None):
         self.outgoing, self.incoming, self.plain, self.label, self.stopped_at = outgoing, incoming, {}, "api", None
 
-    def warm(self, watch, overlap=True):
+    def take_charge(self, _watch=None):
         for server in self.outgoing:
             server.hold()
         for server in self.incoming:
             server.hold(gated=False)
+        control.systemctl("daemon-reload")
 
-    def stop_old(self):
+    warm = take_charge
+
+    def admit_clients(self):
+        pass
+
+    def stop_old(self, in_a_lull=True):
         for server in self.outgoing:
             control.systemctl("stop", server.slot.unit)
 
@@ -72,8 +78,10 @@ class InstantSwap:
 class ScratchHost:
     def __init__(self, root, monkeypatch):
         self.root, self.boots, self.starts = root, 0, 0
-        # The PID and the text of each running unit, by the name of its file.
+        # The PID and the text of each running unit, by its own name.
         self.running = {}
+        # Like systemd, it learns of an alias only at a reload.
+        self.aliases = {}
         # The checks get the texts of the running units, and what is expected of them.
         self.checks = lambda texts, expected: [Outcome("same_process", "passed", "")]
         for name, path in PLACES.items():
@@ -83,6 +91,10 @@ class ScratchHost:
             control, "run", lambda argv, **_options: CompletedProcess(argv, 0, self.systemctl(*argv[1:]))
         )
         monkeypatch.setattr(processes, "command_line", self._command_line)
+        monkeypatch.setattr(accounts, "root_with", lambda _group: (os.getuid(), os.getgid()))
+        monkeypatch.setattr(netfilter, "obstacle", lambda: None)
+        monkeypatch.setattr(netfilter, "remove_table", lambda _name: None)
+        monkeypatch.setattr(control, "dependents", lambda _unit: [])
         monkeypatch.setattr(journal, "_boot", lambda: str(self.boots))
         monkeypatch.setattr(steps, "Swap", InstantSwap)
         monkeypatch.setattr(restore, "Swap", InstantSwap)
@@ -110,27 +122,34 @@ class ScratchHost:
     def boot(self):
         shutil.rmtree(self.root / "run", ignore_errors=True)
         self.running, self.boots = {}, self.boots + 1
+        self.systemctl("daemon-reload")
         for link in _paths.UNITS.glob("multi-user.target.wants/*"):
             self.systemctl("start", link.name)
 
     def systemctl(self, verb, *words):
-        files = [self._file(word) for word in words if not word.startswith("-")]
-        for file in files:
+        if verb == "daemon-reload":
+            renamed = {self._file(unit).name: server for unit, server in self.running.items()}
+            assert len(renamed) == len(self.running), "two servers have been given one name"
+            self.running, self.aliases = renamed, {}
+            for link in (*_paths.CLAIMS.glob("*.service"), *_paths.UNITS.glob("*.service")):
+                self.aliases.setdefault(link.name, self._file(link.name).name)
+        units = [self.aliases.get(word, word) for word in words if not word.startswith("-")]
+        for unit in units:
             if verb in ("stop", "restart"):
-                self.running.pop(file.name, None)
-            if verb in ("start", "restart") and file.exists() and file.name not in self.running:
+                self.running.pop(unit, None)
+            if verb in ("start", "restart") and self._file(unit).exists() and unit not in self.running:
                 self.starts += 1
-                self.running[file.name] = (10**7 + self.starts, file.read_text())
-        return "\n\n".join(map(self._shown, files))
+                self.running[unit] = (10**7 + self.starts, self._file(unit).read_text())
+        return "\n\n".join(map(self._shown, units))
 
     def _file(self, unit):
-        claim = _paths.CLAIMS / unit
-        return (claim if claim.is_symlink() else _paths.UNITS / unit).resolve()
+        path = _paths.CLAIMS / unit if os.path.lexists(_paths.CLAIMS / unit) else _paths.UNITS / unit
+        return self._file(path.readlink().name) if path.is_symlink() and path.readlink().name != unit else path
 
-    def _shown(self, file):
-        pid = self.running.get(file.name, (0,))[0]
+    def _shown(self, unit):
+        pid = self.running.get(unit, (0,))[0]
         known = f"LoadState=loaded ActiveState={'active' if pid else 'inactive'} MainPID={pid} ControlGroup= Result="
-        return f"{known} ExecMainStatus=0 ExecMainCode=0 NRestarts=0".replace(" ", "\n")
+        return f"Id={unit} {known} ExecMainStatus=0 ExecMainCode=0 NRestarts=0".replace(" ", "\n")
 
     def _command_line(self, pid):
         text = next((text for known, text in self.running.values() if known == pid), "")

@@ -98,16 +98,16 @@ def serving(scratch):
     label = next((label for label in ("old", "new") if f"--label {label}" in scratch.texts()), None)
     assert not _paths.HANDOVER.exists()
     assert [path for path in (scratch.root / "run").rglob("*") if not path.is_dir() and ".draft" not in path.name] == []
-    units = [path.name for path in _paths.UNITS.glob("sglang-api.?.service")]
+    assert list(_paths.UNITS.glob("sglang-api.?.service")) == []
     if old := snapshot.take().deployed.get("api"):
-        assert units == [old.slot.unit]
+        assert not old.slot.public_path.is_symlink()
         assert not old.has_hand_edits
-        assert old.slot.path.read_text() == old.slot.units(old.live)[old.slot.unit]
+        assert old.slot.public_path.read_text() == old.slot.text(old.live)
         # A rollback takes its key from the store, which must never be behind the server.
-        assert old.store.keys.get("api-key", []) >= old.keys.get("api-key", [])
-        assert (old.runs_its_revision and old.enabled) if label else old.disabled
+        assert old.store.keys.get("api-key", []) >= old.slot.keys().get("api-key", [])
+        assert (old.runs_its_revision and old.enabled) if label else old.held_back
     else:
-        assert units == []
+        assert not (_paths.UNITS / "sglang-api.service").exists()
     before = scratch.texts()
     scratch.boot()
     assert ("--label" in scratch.texts(), f"--label {label}" in scratch.texts()) == (bool(before), bool(before))
@@ -133,7 +133,7 @@ def test_the_host_ends_on_one_whole_revision(scratch, tmp_path, case, passes, wa
     for number in itertools.count(1):
         shutil.rmtree(scratch.root)
         shutil.copytree(tmp_path / "saved", scratch.root, symlinks=True)
-        scratch.running, result = dict(running), None
+        scratch.running, scratch.aliases, result = dict(running), {}, None
         with pytest.MonkeyPatch.context() as patch, suppress(Killed):
             fault = Fault(patch, number, kills=way != "error")
             result = scratch.run(wanted, operation=operation)

@@ -70,13 +70,20 @@ def change(wanted, old=None, **options):
             "restart",
             ["its runtime has to be built again"],
         ),
-        ({}, {"enabled": False}, "relink", ["it would not start at boot"]),
+        ({}, {"enabled": False}, "none", []),
+        ({}, {"enabled": False, "held_back": True}, "relink", ["it would not start at boot"]),
+        ({}, {"is_apart": True}, "update", ["its unit becomes a plain file"]),
+        ({}, {"is_apart": True, **EDITED}, "relink", ["its unit becomes a plain file"]),
+        ({}, {"is_suspended": True}, "restart", ["its process is frozen"]),
+        ({}, {"altered_keys": {}}, "restart", ["its file of keys was altered"]),
+        ({}, {"moved_links": ["/m"]}, "restart", ["/m leads to another model"]),
+        ({"firewall": False}, {}, "restart", ["firewall changes"]),
         ({"drain_timeout": 9}, {}, "update", ["drain_timeout changes"]),
         ({"drain_timeout": 9}, {"drop_ins": [Path("/drop-in")]}, "update", ["drain_timeout changes"]),
         ({"drain_timeout": 9}, EDITED, "none", []),
         ({"state": "stopped"}, {}, "stop", []),
         ({"state": "stopped"}, {"status": INACTIVE}, "stop", []),
-        ({"state": "stopped"}, {"status": INACTIVE, "disabled": True}, "none", []),
+        ({"state": "stopped"}, {"status": INACTIVE, "enabled": False}, "none", []),
         ({"state": "stopped"}, None, "none", []),
         ({"state": "absent"}, {"status": INACTIVE}, "remove", []),
         ({"state": "absent"}, None, "none", []),
@@ -201,3 +208,38 @@ def test_a_failed_attempt_is_refused_until_it_differs():
     with pytest.raises(Refused, match="not tried again, because it failed"):
         require_not_rejected(replace(first, store=store))
     require_not_rejected(with_revision(change(entry(args={"label": "x"}, stall_timeout=900), deployed(store=store))))
+
+
+@pytest.mark.parametrize(
+    ("slip", "words", "meant"),
+    [
+        ({"api_key": None, "host": "127.0.0.1"}, "the inventory gives none", {"allow_unauthenticated": True}),
+        ({"api_key": " ", "host": "127.0.0.1"}, "api_key is empty", {"allow_unauthenticated": True}),
+        ({}, "gives no host", {"host": "127.0.0.1"}),
+    ],
+)
+def test_a_lost_line_neither_opens_a_server_nor_cuts_it_off(slip, words, meant):
+    old = deployed(live=revision(host="0.0.0.0"))
+    with pytest.raises(Refused, match=words):
+        change(entry(**slip), old)
+    assert change(entry(**slip | meant), old).action is Action.RESTART
+
+
+def test_a_key_replaced_by_hand_is_not_taken_back_unasked():
+    old = deployed(altered_keys={"api-key": ["by-hand"]})
+    with pytest.raises(Refused, match="has another key"):
+        change(entry(), old)
+    assert change(entry(api_key="by-hand"), old).action is Action.RESTART
+
+
+def test_a_service_that_cannot_be_read_fails_only_a_run_with_nothing_else_to_do():
+    def decided(*entries):
+        host = Snapshot({"api": Store("api")}, {}, {"api": "its record is damaged"})
+        return decide(Request(list(entries)), service.parse_all(entries, {}), host)
+
+    found = decided(entry(), entry(name="other", port=1))
+    assert [each.name for each in found.pending] == ["other"]
+    assert "its record is damaged" in found.warnings[0]
+    with pytest.raises(Refused, match="from a backup"):
+        decided(entry())
+    assert decided(entry(state="absent")).changes[0].action is Action.REMOVE

@@ -71,7 +71,7 @@ def test_a_revision_of_0_1_0_loses_nothing(path, tmp_path):
 
 
 @pytest.mark.parametrize("name", ["api", "llm"])
-def test_a_revision_of_0_1_0_renders_the_unit_that_it_did(name, tmp_path, monkeypatch):
+def test_a_revision_of_0_1_0_starts_its_server_as_it_did(name, tmp_path, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr(_paths, "SERVICES", tmp_path / "var/lib/gpufleet/sglang")
         for path, text in TEXTS.items():
@@ -79,7 +79,10 @@ def test_a_revision_of_0_1_0_renders_the_unit_that_it_did(name, tmp_path, monkey
         store = Store.load(name)
         live = store.live()
     slot = Slot(name, store.slot, store.adopted)
-    assert slot.units(live) == {slot.unit: TEXTS[str(slot.path)]}
+    before, now = (set(text.splitlines()) for text in (TEXTS[str(slot.path)], slot.text(live)))
+    assert {line.partition("=")[0] for line in before - now} == {"Description", "Alias"}
+    added = [line for line in now - before if not line.startswith("Description=")]
+    assert [line for line in added if "firewall.sh" not in line and "admin.env" not in line] == []
 
 
 def test_a_handover_that_0_1_0_left_in_mid_swap_opens(tmp_path):

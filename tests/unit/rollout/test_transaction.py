@@ -95,7 +95,7 @@ def test_a_caller_that_stops_between_two_steps_gets_the_old_server_back(scratch,
     with pytest.raises(Failure, match="called off"), handover:
         for step in handover.steps[:steps_taken]:
             step()
-    assert list(scratch.running) == ["sglang-api.a.service"]
+    assert list(scratch.running) == ["sglang-api.service"]
     assert (handover.committed, Store.load("api").rejected, _paths.HANDOVER.exists()) == ({}, {}, False)
 
 

@@ -18,7 +18,7 @@ API = {
     "tool_call_parser": "none",
     "args": {"max_running_requests": 4},
 }
-SED = "sed -i --follow-symlinks 's/requests 4/requests 8 --log-requests/' /etc/systemd/system/sglang-api.service"
+SED = "sed -i 's/requests 4/requests 8 --log-requests/' /etc/systemd/system/sglang-api.service"
 DROP_IN = "[Service]\nNice=4\nEnvironment=NCCL_DEBUG=INFO HF_TOKEN=lab-secret-token\n"
 EDITS = ["--max-running-requests: 4 -> 8", "--log-requests: (not set) -> true", "env.NCCL_DEBUG: (not set) -> INFO"]
 

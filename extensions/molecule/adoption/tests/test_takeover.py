@@ -49,7 +49,7 @@ def test_the_first_change_keeps_the_name_and_rollback_returns_the_files(takeover
     assert takeover.play("rollback", new).ok
     assert takeover.host.shell(f"systemctl cat {unit}") == written
     assert takeover.command(unit) == command
-    assert takeover.active_units() == []
+    assert takeover.active_units() == [unit]
     assert "rolled back" in takeover.attempt(new).error
     assert not takeover.deploy(entry).changed
 

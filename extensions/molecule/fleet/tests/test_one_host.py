@@ -69,6 +69,6 @@ def test_two_replicas_on_one_host_take_turns_and_the_gateway_follows_their_model
 
     fleet.want(*(changed(service, model="/lab/models/tiny-qwen") for service in (api, twin)))
     run = fleet.deploy("--extra-vars", '{"sglang_only": "api, twin"}')
-    assert column(run, "gateway") == ["drained", "held"]
+    assert column(run, "gateway") == ["drained", "drained"]
     assert Client(fleet.url, api["api_key"]).chat(model="/lab/models/tiny-qwen").ok
     wait_for(lambda: {each["model_id"] for each in fleet.workers().values()} == {"/lab/models/tiny-qwen"}, "one model")

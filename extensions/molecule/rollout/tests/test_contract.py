@@ -86,7 +86,7 @@ def test_it_waits_at_its_gate_serves_and_drains(machine, revisions, engine):
 
     try:
         wait_for(lambda: status(Client(gate), "/health") == 200, "the gate", 300)
-        observer = Gate("127.0.0.1", GATE_PORT)
+        observer = Gate("127.0.0.1")
         wait_for(lambda: [observer.observe(1, line) for line in log()] and observer.polled_at, "the gate's log line")
         assert status(keyed, "/ready") is None
         assert "loading weights" not in map(diagnosis.stage_of, log())

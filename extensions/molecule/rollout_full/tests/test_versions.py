@@ -10,6 +10,7 @@ from pathlib import Path
 from lab.clients import SteadyLoad
 from lab.deployment import changed, finish
 from lab.playbooks import host_variable
+from lab.processes import wait_for
 from lab.server import Server
 
 INVENTORY = Path(__file__).parents[2] / "rollout/hosts.yml"
@@ -49,14 +50,14 @@ def upgrade_lets_a_stream_finish_and_ends_under_steady_load(server, machine):
     run = machine.start("rollout", upgraded(server.service))
     machine.await_phase(run, "standby")
 
-    # Throttled, the stream cannot end before the old server has closed its port.
+    # Throttled, the stream cannot end before the rollout has had to wait for it.
     machine.host.shell("touch /run/lab-throttle")
     try:
         stream = server.client.stream(STREAM_TOKENS)
         first = next(stream)
         with SteadyLoad(server.client, threads=3) as load:
             assert not machine.events(run, "drain")
-            load.await_failure()
+            wait_for(lambda: len(machine.events(run, "drain")) > 1, "the rollout to wait for the stream", 300)
             machine.host.shell("rm /run/lab-throttle")
             events = list(itertools.chain([first], stream))
             assert finish(run).ok, run

@@ -64,12 +64,15 @@ def test_failed_change_is_tried_again_once_less_is_expected(serving, api):
 
 
 def test_a_verification_that_gets_no_answer_forgets_no_known_fault(serving, api):
-    assert not serving.play("verify", changed(api, expect={"min_kv_tokens": 10_000})).ok
+    api = changed(api, env={"LAB_THROTTLE": "/run/slow"}, expect={"min_tokens_per_second": 20, "max_tokens": 10})
+    serving.deploy(api)
+    serving.host.shell("touch /run/slow")
+    assert "min_tokens_per_second" in serving.play("verify", api).error
     chain = "type filter hook input priority 0; tcp dport 30000 reject with tcp reset;"
     serving.host.shell(f"nft 'add table inet cut {{ chain input {{ {chain} }}; }}'")
     assert "responsive" in serving.play("verify", api).error
-    record = json.loads((serving.host.root / "var/lib/gpufleet/sglang/api/revisions/1.json").read_text())
-    assert {check["name"] for check in record["checks"] if check["status"] == "failed"} == {"responsive", "kv_pool"}
+    record = json.loads((serving.host.root / "var/lib/gpufleet/sglang/api/revisions/2.json").read_text())
+    assert {check["name"] for check in record["checks"] if check["status"] == "failed"} == {"responsive", "speed"}
 
 
 def test_what_an_abandoned_run_validated_is_judged_again(serving, api):
@@ -77,8 +80,8 @@ def test_what_an_abandoned_run_validated_is_judged_again(serving, api):
     pid, moved = serving.pid(api), changed(api, model="/srv/model")
     assert "cannot be taken out" in serving.attempt(moved, sglang_min_replicas=5).error
     serving.host.shell("chmod 600 /srv/model/config.json")
-    assert "PermissionError" in serving.attempt(moved, sglang_min_replicas=5).error
-    assert "PermissionError" in serving.attempt(moved).error
+    assert "may not read /srv/model/config.json" in serving.attempt(moved, sglang_min_replicas=5).error
+    assert "may not read /srv/model/config.json" in serving.attempt(moved).error
     assert serving.pid(api) == pid
 
 

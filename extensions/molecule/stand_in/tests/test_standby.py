@@ -28,7 +28,8 @@ def test_gate_cannot_be_reached_from_another_host(serving, boot, api):
     serving.await_phase(run, "drain")
 
     port = re.search(rf"--label new .*{GATE} (\d+)", serving.host.shell("ps -eww -o args"))[1]
-    assert serving.infra.run("curl -sf %s", f"http://127.0.0.1:{port}/health").succeeded
+    assert f":{port} " in serving.host.shell("ss -ltn")
+    assert serving.infra.run("curl -sf -m 1 %s", f"http://127.0.0.1:{port}/health").failed
     assert not reaches(port)
 
     serving.host.shell("rm /run/lab-throttle")
@@ -75,6 +76,7 @@ def test_plain_restart_when_asked_for_or_when_the_gate_cannot_be_shielded(servin
     run = serving.deploy(changed(api, args={"label": "newer"}))
     assert GATE not in serving.argv(api)
     assert any("nft" in event["message"] for event in serving.events(run, "standby"))
+    assert "may then be answered before the checks have passed" in " ".join(run.output.split())
 
 
 def test_plain_restart_of_a_server_that_is_still_loading_says_why(machine, api):
@@ -97,7 +99,7 @@ def test_stop_ends_at_the_drain_timeout(machine, api):
 def test_a_drain_longer_than_the_stall_timeout_finds_a_port_that_was_moved_by_hand(machine, api):
     slow = changed(api, env={"LAB_THROTTLE": "/run/slow"})
     machine.deploy(slow)
-    edit = "sed -i --follow-symlinks s/30000/30001/ /etc/systemd/system/sglang-api.service"
+    edit = "sed -i s/30000/30001/ /etc/systemd/system/sglang-api.service"
     machine.host.shell(f"{edit}; systemctl daemon-reload; systemctl restart sglang-api")
     moved = changed(api, port=30001, stall_timeout=5)
     machine.await_answer(moved)

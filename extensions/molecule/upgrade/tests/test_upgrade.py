@@ -11,6 +11,8 @@ from lab.clients import Client
 from lab.deployment import changed
 from lab.fleet import Fleet, column
 
+UNIT = "sglang-api.service"
+
 
 @pytest.fixture(params=["release", "recording"])
 def inherited(request, boot, api, tmp_path):
@@ -35,8 +37,11 @@ def test_nothing_restarts_and_status_rollback_and_change_work(inherited):
 
     before = processes()
     run = fleet.deploy()
-    assert not run.changed
+    assert column(run, "action") == ["update"] * 2
     assert "by hand" not in run.output
+    assert not fleet.deploy().changed
+    assert machine.host.shell("find /etc/systemd/system -maxdepth 1 -name 'sglang-*' -printf '%f %y'") == f"{UNIT} f"
+    assert machine.pid(adopted) == before[1]
     status = fleet.play("status")
     assert (column(status, "state"), column(status, "rev")) == (["running"] * 2, ["2"] * 2)
     assert column(status, "unit") == column(status, "inventory") == ["same"] * 2
@@ -55,3 +60,18 @@ def test_nothing_restarts_and_status_rollback_and_change_work(inherited):
     assert column(fleet.deploy(), "revision") == ["3", "3"]
     assert all(through_gateway.chat(model=service["model"]).ok for service in (api, adopted))
     assert fleet.gateway_pid() == before[2]
+
+
+@pytest.mark.parametrize("inherited", ["recording"], indirect=True)
+def test_a_twin_that_sed_has_started_is_an_edit_and_the_live_server_survives(inherited):
+    fleet, (machine,), (api, _adopted) = inherited, inherited.machines, inherited.services[0]
+    pid = machine.pid(api)
+    machine.host.shell(f"sed -i s/second/mine/ /etc/systemd/system/{UNIT}; systemctl daemon-reload")
+    machine.host.shell(f"systemctl restart {UNIT}")
+    assert "--label: second -> mine" in fleet.deploy().output
+    assert (machine.pid(api), len(machine.servers())) == (pid, 2)
+
+    machine.host.shell(f"systemctl restart {UNIT}")
+    assert "mine" in machine.argv(api)
+    assert len(machine.servers()) == 2
+    assert "would discard" in fleet.play().error

@@ -18,6 +18,7 @@ from . import __version__, lab_faults
 CONTEXT = 4096
 _ANSWER = ["The", " capital", " of", " France", " is", " the", " city", " of", " Paris", "." + lab_faults.REMARK]
 _STARTED = time.time()
+_RUNNING = set()
 
 
 class Server(socketserver.ThreadingTCPServer):
@@ -59,14 +60,15 @@ class Api(Handler):
 
     def do_GET(self):
         figures = {"version": __version__, "max_total_num_tokens": CONTEXT, "startup_time": _STARTED}
+        name = self.settings["served_model_name"] or self.settings["model_path"]
         documents = {
-            "/v1/models": {"data": [{"id": self.settings["model_path"], "max_model_len": CONTEXT}]},
+            "/v1/models": {"data": [{"id": name, "max_model_len": CONTEXT}]},
             "/model_info": {"model_path": self.settings["model_path"], "is_generation": True},
-            "/v1/loads?include=core": {"loads": [{"num_running_reqs": 0, "num_waiting_reqs": 0}]},
+            "/v1/loads?include=core": {"loads": [{"num_running_reqs": len(_RUNNING), "num_waiting_reqs": 0}]},
             "/server_info": self.settings | figures,
         }
         if self.path in ("/health", "/ready"):
-            self.reply(200)
+            self.reply(503 if self.path == "/health" and lab_faults.is_sick() else 200)
         elif self._admit():
             self.reply(200 if self.path in documents else 404, documents.get(self.path))
 
@@ -74,6 +76,13 @@ class Api(Handler):
         request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         if not self._admit():
             return
+        _RUNNING.add(self)
+        try:
+            self._answer(request)
+        finally:
+            _RUNNING.discard(self)
+
+    def _answer(self, request):
         if self.path == "/generate":
             pieces = list(_generate(request["text"], request["sampling_params"]["max_new_tokens"], endless=False))
             self.reply(200, {"text": "".join(pieces), "meta_info": {"completion_tokens": len(pieces)}})

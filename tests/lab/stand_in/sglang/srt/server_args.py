@@ -15,6 +15,8 @@ class ServerArgs(argparse.Namespace):
         parser.add_argument("--model-path", "--model", required=True)
         parser.add_argument("--host", default="127.0.0.1")
         parser.add_argument("--port", type=int, default=30000)
+        parser.add_argument("--served-model-name")
+        parser.add_argument("--ssl-keyfile")
         parser.add_argument("--config")
         parser.add_argument("--api-key")
         parser.add_argument("--gated-launch-port", type=int)
