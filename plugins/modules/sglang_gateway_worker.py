@@ -63,6 +63,11 @@ options:
         elements: str
         choices: [generation, reasoning, reasoning_streamed, tool_calls, tool_calls_streamed, tool_result]
         default: []
+  complete:
+    description: These are all workers that will get a new key. While one is being replaced, any other is refused.
+    type: bool
+    default: false
+    version_added: 0.2.0
   timeout: {description: Seconds that the gateway gets for each change., type: float, default: 60}
 """
 
@@ -110,6 +115,7 @@ def main() -> None:
     module = QuietModule(
         argument_spec={
             "workers": {"type": "list", "elements": "dict", "required": True, "options": worker},
+            "complete": {"type": "bool", "default": False},
             "timeout": {"type": "float", "default": 60},
         },
         supports_check_mode=True,

@@ -159,6 +159,11 @@ options:
     type: list
     elements: str
     version_added: 0.2.0
+  run:
+    description: A mark for the revisions that this run makes, which the action sets. A fleet's rollback goes by it.
+    type: str
+    default: ""
+    version_added: 0.2.0
   prune: {description: "After a change, remove the runtimes that no revision needs.", type: bool, default: true}
 """
 
@@ -220,6 +225,7 @@ def main() -> None:
             **options.SERVICE,
             **options.SERVICES,
             "operation": {"type": "str", "choices": [each.value for each in Operation], "default": "apply"},
+            "run": {"type": "str", "default": ""},
             "only": {"type": "list", "elements": "str", "default": []},
             "force": {"type": "bool", "default": False},
             "overwrite": {"type": "list", "elements": "str"},
@@ -241,6 +247,7 @@ def main() -> None:
         force=given["force"],
         overwrite=options.names(named) if given["force"] else [],
         prune=given["prune"],
+        run=given["run"],
     )
     module.answer(lambda report: transaction.answer(request, report, check_mode=module.check_mode))
 

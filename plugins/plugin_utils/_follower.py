@@ -5,9 +5,11 @@ from __future__ import annotations
 
 from typing import Any
 
+from ansible import constants
 from ansible.plugins.action import ActionBase
 from ansible.utils.display import Display
 
+from ..module_utils._digest import digest
 from ..module_utils._errors import Failure
 from ..module_utils._service.request import Operation
 from ._numerals import Numerals
@@ -58,7 +60,9 @@ class FollowingAction(ActionBase):
             # A refusal is the full module's to explain.
             if "services" in answer:
                 return answer
-        return self._complete("gpufleet.inference.sglang_service", arguments)
+        # Each ansible-playbook makes a temporary folder of its own, which its workers inherit.
+        mark = {"run": digest(constants.DEFAULT_LOCAL_TMP)} if converging else {}  # type: ignore[attr-defined]
+        return self._complete("gpufleet.inference.sglang_service", mark | arguments)
 
     def _complete(self, module: str, arguments: dict[str, Any]) -> dict[str, Any]:
         while "job" in (answer := self._call(module, arguments)):

@@ -64,7 +64,11 @@ class Numerals:
             places = [_place(key)] if _place(key) else [at for value, at in self._keys.get(key, ()) if value == whole]
             nodes = [self._node_at(place) for place in filter(None, places)]
             if index is not None:
-                nodes = [node.value[index] for node in nodes if isinstance(node, yaml.SequenceNode)]
+                nodes = [
+                    node.value[index]
+                    for node in nodes
+                    if isinstance(node, yaml.SequenceNode) and index < len(node.value)
+                ]
         scalars = [node.value for node in nodes if isinstance(node, yaml.ScalarNode) and not node.style]
         texts = {text for text in scalars if yaml.safe_load(text) == number}
         if len(texts) > 1:

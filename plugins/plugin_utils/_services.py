@@ -17,7 +17,7 @@ def listed(services: Any) -> list[Any]:
     if isinstance(services, str):
         try:
             services = yaml.load(services, TextLoader)
-        except yaml.YAMLError:
+        except (yaml.YAMLError, ValueError):
             # The parser's message would quote the text, with any key in it.
             raise Refused("sglang_services is text, and not a list in JSON or YAML") from None
     if not isinstance(services, (list, tuple, type(None))):

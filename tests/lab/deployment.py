@@ -100,7 +100,7 @@ class Machine:
         searches = [
             f"systemctl list-units --all --plain --no-legend 'sglang-*' 'gpufleet-*' | grep -v {unit}",
             "find /etc/systemd /var/lib/gpufleet -name saved -prune -o -name 'sglang-*.[ab].*' -print",
-            f"find /etc/systemd {folder} -name '{idle}.*' -o -name '*.draft'",
+            f"find /etc/systemd {folder} -type f -name '{idle}.*' -o -name '*.draft'",
             "find /run/systemd/system /run/systemd/system.control -name 'sglang-*'",
             "find /var/lib/gpufleet /run/gpufleet -name handover.json -o -name request.json -o -name code",
             f"nft list tables | grep -v '_{live}$'",

@@ -93,8 +93,9 @@ def _edited_entry(deployment: Deployment, edited_keys: list[str]) -> dict[str, A
 
 def _described(start: Start, deployment: Deployment) -> dict[str, Any]:
     # Our own file of keys needs no YAML reader.
+    files = [str(slot.parts.keys_file) for slot in (deployment.slot, deployment.slot.other)]
     arguments = list(start.line.arguments)
-    for index in [index for index, word in enumerate(arguments) if word == str(deployment.slot.parts.keys_file)]:
+    for index in [index for index, word in enumerate(arguments) if word in files]:
         del arguments[index - 1 : index + 1]
     entry = entries.entry_of(replace(start, line=replace(start.line, arguments=arguments)))
     args = {full_name(name, deployment.live.grammar): value for name, value in entry.get("args", {}).items()}

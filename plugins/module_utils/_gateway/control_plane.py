@@ -77,6 +77,11 @@ class ControlPlane:
             time.sleep(0.05)
         return listing
 
+    def add(self, url: str, key: str) -> None:
+        """Register a worker with a key of its own, which the manifest cannot state. It is lost at a restart."""
+        self._client.post("/workers", {"url": url, "api_key": key})
+        self.wait(lambda listing: url in ready(listing), f"start to use {url}")
+
     def hold(self, worker: Worker) -> None:
         """Retry this model's requests for the whole hold, and never give its worker up."""
         resilience = {

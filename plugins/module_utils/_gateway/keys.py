@@ -41,7 +41,7 @@ def switched(settings: Settings, members: Mapping[str, Member]) -> tuple[Setting
     final = replace(settings, api_key=settings.keys_to_come[-1], keys_to_come=[])
     asked = {name: member for name, member in members.items() if member.parked or not member.out}
     with ThreadPoolExecutor(16) as pool:
-        answers = pool.map(lambda member: _model_and_key(member.url, [final.api_key, *settings.keys]), asked.values())
+        answers = pool.map(lambda member: model_and_key(member.url, [final.api_key, *settings.keys]), asked.values())
         live = {name: answer for name, answer in zip(asked, answers, strict=True) if answer}
     votes: dict[str, int] = defaultdict(int)
     for model, key in live.values():
@@ -56,7 +56,7 @@ def switched(settings: Settings, members: Mapping[str, Member]) -> tuple[Setting
 
 
 def of_worker(url: str, settings: Settings) -> str:
-    found = _model_and_key(url, settings.keys) if settings.keys_to_come else None
+    found = model_and_key(url, settings.keys) if settings.keys_to_come else None
     return found[1] if found else settings.api_key
 
 
@@ -64,7 +64,7 @@ def refuses(url: str, key: str) -> bool:
     return server.refuses_key(Client(url, key, _ANSWER_SECONDS, validate_certs=False))
 
 
-def _model_and_key(url: str, keys: list[str]) -> tuple[str, str] | None:
+def model_and_key(url: str, keys: list[str]) -> tuple[str, str] | None:
     """Return what a worker serves, and the first of these keys that it takes."""
     for key in dict.fromkeys(keys):
         with suppress(Failure):

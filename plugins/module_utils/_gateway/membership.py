@@ -51,7 +51,7 @@ def converge(options: Mapping[str, Any], report: Report, *, check_mode: bool) ->
         report.warn(message)
     if check_mode:
         return {"changed": any(_wanted(entry, members) != members.get(entry.name) for entry in desired), "workers": []}
-    return _Change(settings, options["timeout"], report).apply(desired)
+    return _Change(settings, options["timeout"], report).apply(desired, complete=options.get("complete", False))
 
 
 def _wanted(entry: DesiredWorker, members: Mapping[str, Member]) -> Member | None:
@@ -100,31 +100,49 @@ def _decide(entry: DesiredWorker, members: dict[str, Member], listing: Listing) 
     return None
 
 
+def _require_reachable(before: Mapping[str, Member], members: Mapping[str, Member]) -> None:
+    for name, member in members.items():
+        old = before.get(name)
+        if old and old.url != member.url and not replicas.is_live(member.url) and replicas.is_live(old.url):
+            raise Refused(f"{name} answers at {old.url}, but not at {member.url}: check sglang_address")
+
+
 class _Change:
     def __init__(self, settings: Settings, timeout: float, report: Report) -> None:
         self._settings, self._gateway, self._report = settings, ControlPlane(settings, timeout), report
         self._timeout = timeout
         self._changed = False
 
-    def apply(self, desired: Sequence[DesiredWorker]) -> dict[str, Any]:
+    def apply(self, desired: Sequence[DesiredWorker], *, complete: bool) -> dict[str, Any]:
         # The hosts of a batch leave at the same time, and each must see that the others have.
         with _files.locked(STATE):
             before, listing = roster.load(), self._gateway.workers()
             members = dict(before)
             to_hold = [worker for entry in desired if (worker := _decide(entry, members, listing))]
-            self._park([entry.name for entry in desired if entry.state in ("present", "known")], members, listing)
+            _require_reachable(before, members)
+            if complete:
+                self._require_no_stranger(members.keys() - {entry.name for entry in desired}, members)
+            joining = [entry for entry in desired if entry.state in ("present", "known")]
+            self._park(joining, before, members, listing)
             if members != before:
                 roster.save(members)
                 self._changed = True
-            members = self._switch_keys(members) if desired else members
+            owed = {name: member.failed_checks for name, member in before.items()}
+            if desired and all(entry.state != "drained" for entry in desired):
+                owed |= {name: member.failed_checks for name, member in members.items() if member.parked}
+                members = self._switch_keys(members)
         for worker in to_hold:
             if not worker.held:
                 self._gateway.hold(worker)
                 self._changed = True
         gone = {member.url for member in before.values()} - roster.serving(members)
         self._gateway.wait(lambda now: not ready(now) & gone, f"stop using {', '.join(sorted(gone))}")
-        self._admit([entry for entry in desired if entry.state in ("present", "known")], members)
-        owed = {name: member.failed_checks for name, member in before.items()}
+        self._admit(joining, members)
+        unparked = [
+            name for name, member in before.items() if member.parked and name in members and not members[name].out
+        ]
+        for name in sorted(set(unparked) - {entry.name for entry in joining}):
+            self._verify(name, members[name], owed[name])
         checks = {
             entry.name: self._verify(entry.name, members[entry.name], entry.checks or owed.get(entry.name, []))
             for entry in desired
@@ -137,15 +155,41 @@ class _Change:
         workers = [_described(name, members[name], listing) | {"checks": checks.get(name, [])} for name in named]
         return {"changed": self._changed, "workers": workers}
 
-    def _park(self, names: Sequence[str], members: dict[str, Member], listing: Listing) -> None:
-        """Keep out the newcomers that do not take the gateway's key, since it could not use them."""
-        for name in names:
-            member = members.get(name)
-            is_new = member and not member.out and member.url not in ready(listing)
-            if member and is_new and keys.refuses(member.url, self._settings.api_key):
-                members[name] = Member(member.url, out=True, parked=True)
-                if not self._settings.keys_to_come:
-                    self._report.warn(f"{name} does not take the gateway's key, and stays out until it does")
+    def _require_no_stranger(self, names: Collection[str], members: Mapping[str, Member]) -> None:
+        if self._settings.keys_to_come:
+            behind = [name for name in sorted(names) if keys.refuses(members[name].url, self._settings.keys[-1])]
+            if behind:
+                raise Refused(
+                    f"a new key must reach all that is behind the gateway, but {', '.join(behind)} is not in this "
+                    "fleet. Include it with sglang_group, or remove it with the module sglang_gateway_worker"
+                )
+
+    def _park(
+        self,
+        joining: Sequence[DesiredWorker],
+        before: Mapping[str, Member],
+        members: dict[str, Member],
+        listing: Listing,
+    ) -> None:
+        """Keep out the newcomers that do not take the gateway's key, unless nothing else serves their model."""
+        served = {worker.model for worker in listing.values() if worker.ready}
+        for entry in joining:
+            member = members.get(entry.name)
+            if (
+                not member
+                or member.out
+                or member.url in ready(listing)
+                or not keys.refuses(member.url, self._settings.api_key)
+            ):
+                continue
+            model, key = keys.model_and_key(member.url, self._settings.keys_to_come) or ("", "")
+            if model and model not in served:
+                self._gateway.add(member.url, key)
+                served.add(model)
+                self._changed = True
+            else:
+                owed = entry.checks or (before[entry.name].failed_checks if entry.name in before else [])
+                members[entry.name] = Member(member.url, out=True, failed_checks=owed, parked=True)
 
     def _switch_keys(self, members: dict[str, Member]) -> dict[str, Member]:
         if not (switched := keys.switched(self._settings, members)):

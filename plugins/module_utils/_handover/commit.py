@@ -59,12 +59,13 @@ def _switch(move: Move, report: Report, *, has_booted: bool) -> None:
             _withdraw(old, for_good=move.action is Action.REMOVE)
         return
     if move.action is Action.UPDATE:
+        tidying.preserve_late_edits(move.name, report)
         new.install(move.revision, move.keys)
     if not move.is_published:
         if old and has_booted:
             control.systemctl("stop", new.public, check=False)
-        if old and old.can_overlap:
-            tidying.preserve_late_edit(old, report)
+        if old:
+            tidying.preserve_late_edits(move.name, report)
         naming.publish(new)
     naming.set_second_names(new, present=new.can_overlap)
     if move.enables:
@@ -86,7 +87,7 @@ def _settle_units(move: Move, report: Report) -> None:
         if move.revision:
             wanted = tidying.own_drop_ins(move.new_slot)
             tidying.set_aside([path for path in move.old_slot.drop_ins() if path not in wanted], move.name, report)
-        move.old_slot.uninstall()
+        move.old_slot.uninstall(successor=move.new_slot if move.revision else None)
     # A companion whose text stays runs on. The others stop here, and the server's unit starts their successors.
     wanted_units = unit_text.companions(move.name, move.revision) if move.revision else {}
     for path in filter(Path.is_file, _paths.UNITS.glob(f"sglang-{move.name}:*")):

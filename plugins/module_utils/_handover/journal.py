@@ -3,6 +3,7 @@
 
 from __future__ import annotations
 
+import time
 from dataclasses import dataclass, field, replace
 from enum import Enum
 from pathlib import Path
@@ -51,7 +52,7 @@ class Move:
     dependents: list[str] = field(default_factory=list)
 
     @classmethod
-    def of(cls, change: Change, *, trial: bool = False) -> Move:
+    def of(cls, change: Change, *, trial: bool = False, run: str = "") -> Move:
         old, live, revision = change.old, change.live, change.revision
         history, policy, abandons = change.store.history, change.service.policy, None
         if revision and live and change.action is Action.ROLLBACK:
@@ -62,6 +63,7 @@ class Move:
             service = change.service
             revision = replace(revision, trial=trial and is_variant, share_gpus=service.share_gpus, entry=service.entry)
             if revision.number not in history:
+                revision = replace(revision, made_at=time.time(), made_by=run)
                 lasting = history[:-1] if live and live.trial else history
                 room = REVISIONS_KEPT + 1 if revision.trial else REVISIONS_KEPT
                 history = [*lasting, revision.number][-room:]

@@ -46,7 +46,9 @@ class Outgoing:
         if self.revision.is_behind_script:
             # A script would die of SIGINT and take its server along, so the server gets it from us.
             stopping["KillSignal"] = "SIGCONT"
-        held = [*section("Unit", RefuseManualStart="yes"), *section("Service", **stopping, ExecStop="")]
+        # The condition never holds, so that no unit that wants it starts it either. A crash restart ignores it.
+        refusing = section("Unit", RefuseManualStart="yes", ConditionPathExists="!/")
+        held = [*refusing, *section("Service", **stopping, ExecStop="")]
         self.slot.override([*held, *self.revision.harmless_hooks()])
 
     def scratch_files(self) -> list[Path]:

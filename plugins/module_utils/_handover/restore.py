@@ -4,7 +4,7 @@
 from __future__ import annotations
 
 import os
-from contextlib import closing
+from contextlib import closing, suppress
 
 from .. import _files, _paths
 from .._errors import Damaged, Failure
@@ -32,10 +32,12 @@ def recover(report: Report) -> str | None:
     """Settle a handover whose process is gone, and say what became of it."""
     try:
         journal = Journal.load()
-    except Damaged:
-        return _clear_unknown_handover(report)
-    if not journal:
-        return None
+        return _finish_or_undo(journal, report) if journal else None
+    except Damaged as damage:
+        return _clear_unknown_handover(report, damage)
+
+
+def _finish_or_undo(journal: Journal, report: Report) -> str:
     for move in journal.moves:
         report.redact.add(word for words in move.keys.values() for word in words)
         if move.action is not Action.REMOVE or move.old:
@@ -130,6 +132,9 @@ def _retire_newcomers(journal: Journal, report: Report) -> None:
     for move in journal.moves:
         if move.revision and _is_there(move):
             tidying.retire(move.new_slot)
+            # The old unit may be a copy that names the new slot's files. A disk that fails must not stop its start.
+            with suppress(OSError):
+                move.new_slot.uninstall(successor=move.old_slot)
         if move.old_slot and move.took_the_name_early:
             move.new_slot.end_override()
             tidying.set_aside(tidying.own_drop_ins(move.new_slot), move.name, report)
@@ -140,7 +145,7 @@ def _retire_newcomers(journal: Journal, report: Report) -> None:
 def _remove_files(journal: Journal, old_slots: list[Slot]) -> None:
     for move in journal.moves:
         if move.revision:
-            move.new_slot.uninstall()
+            move.new_slot.uninstall(successor=move.old_slot)
     for slot in old_slots:
         naming.clear(slot)
     journal.close()
@@ -157,7 +162,7 @@ def _last_good(move: Move, slot: Slot, report: Report) -> Incoming:
         try:
             # The store comes first, so that no rollback can find an older key there than the one in use.
             store.with_keys(newest).save()
-            slot.write_keys(newest, revision)
+            slot.write_keys(newest, revision, keeping_owner=True)
             if newest != keys:
                 report.warn(f"{move.name}: the restored revision uses the new key; a replaced key never comes back.")
         except OSError as error:
@@ -173,19 +178,24 @@ def _untouched(journal: Journal) -> str:
     return "The host has since booted into the last good revision."
 
 
-def _clear_unknown_handover(report: Report) -> str:
-    """With no journal to go by, each service keeps the unit that would boot."""
-    live = [slot for name in stores.names() if (slot := salvage.live_slot(name))]
-    slots = [each for name in stores.names() for each in (Slot(name, "a"), Slot(name, "b"))]
-    slots += [each for slot in live for each in (slot, slot.other)]
-    staying = {slot.unit for slot in live}
-    for slot in slots:
-        if slot.unit not in staying and slot.path.exists():
-            tidying.retire(slot)
-            slot.uninstall()
-        slot.end_override()
+def _clear_unknown_handover(report: Report, damage: Damaged) -> str:
+    """With no records to go by, each service keeps the unit that would boot."""
+    live = {name: salvage.live_slot(name) for name in stores.names()}
+    claimants = [slot or Slot(name, "a") for name, slot in live.items()]
+    for slot in claimants:
+        # Without a unit, a service is either being deployed first, or one of release 0.1.0 that was disabled.
+        is_first = not (live[slot.name] or Store(slot.name).file.exists())
+        for each in (slot, slot.other):
+            if each.path.exists() and (is_first or (live[slot.name] and each != slot)):
+                tidying.retire(each)
+                each.uninstall(successor=live[slot.name])
+            each.end_override()
     holds.end_all()
-    naming.settle([slot for slot in live if not slot.public_path.is_symlink()], slots)
-    tidying.keep_copies([_paths.HANDOVER], "handover", report, "was damaged")
+    moved = [slot for slot in filter(None, live.values()) if not slot.public_path.is_symlink()]
+    naming.settle(moved, claimants)
+    for slot in moved:
+        if slot.path.exists() and slot.boot_links():
+            control.systemctl("start", "--no-block", slot.public, check=False)
+    tidying.keep_copies([_paths.HANDOVER], "handover", report, "could not be followed")
     _files.remove(_paths.HANDOVER)
-    return "Its journal was damaged, so each service is left with the unit that would boot."
+    return f"Since {damage}, each service is left with the unit that would boot."

@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
+from .._commands import run
 from .._errors import Failure, Refused
 from .._plan.change import Change, Done
 from .._preparation.validate import Validator
@@ -27,10 +28,12 @@ _RENAMING = "systemd can move a unit's name to or from a hand-written unit only 
 class Handover:
     """Call its `steps` in order inside a `with` block. Leaving the block before the commit restores the old servers."""
 
-    def __init__(self, changes: Sequence[Change], validator: Validator, report: Report, *, trial: bool = False) -> None:
+    def __init__(
+        self, changes: Sequence[Change], validator: Validator, report: Report, *, trial: bool = False, run_id: str = ""
+    ) -> None:
         self._changes = {change.name: change for change in changes}
         self._validator, self._report = validator, report
-        self._journal = Journal([Move.of(change, trial=trial) for change in changes])
+        self._journal = Journal([Move.of(change, trial=trial, run=run_id) for change in changes])
         self._done = dict.fromkeys(self._changes, Done())
         moves = self._journal.moves
         self._swap = Swap(
@@ -74,6 +77,7 @@ class Handover:
                 # Drop-ins on the new unit would apply before it is verified.
                 tidying.set_aside(tidying.own_drop_ins(move.new_slot), move.name, self._report)
                 move.new_slot.install(move.revision, move.keys)
+                self._report.redact.add(move.new_slot.admin_env().values())
 
     def warm(self) -> None:
         self._swap.warm(lambda: self._validator.require_acceptance(wait=False))
@@ -144,7 +148,7 @@ class Handover:
             server.target, server.revision, server.policy.expect, self._report, previous, change.replaced_keys
         )
         speed = next((check.value for check in checked.checks if check.name == "speed"), None)
-        checked = replace(checked, committed_speed=speed, committed_at=checked.verified_at)
+        checked = replace(checked, committed_speed=speed)
         moves = [replace(move, revision=checked) if move.name == change.name else move for move in self._journal.moves]
         self._journal = replace(self._journal, moves=moves)
         if failures:
@@ -172,6 +176,10 @@ def change_in_place(change: Change, report: Report, *, trial: bool) -> Done:
     """Carry out a change that leaves the process alone."""
     if change.action is Action.UPDATE:
         commit.commit(Journal([Move.of(change, trial=trial)]).reach(Stage.COMMITTING), report)
+        if (old := change.old) and old.is_apart and not old.live.open_because:
+            # It was started by a unit of release 0.1.0, which closed no port.
+            parts = old.slot.parts
+            run(["/bin/sh", str(parts.firewall_file), parts.firewall_table, str(old.status.main_pid)], check=False)
     elif change.old and change.enables:
         naming.set_boot(change.old.slot, enabled=True)
         replace(Store.load(change.name), held_back=False).save()

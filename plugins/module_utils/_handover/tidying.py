@@ -14,6 +14,7 @@ from .._host import netfilter
 from .._report import Report
 from .._service.slots import Slot
 from .._service.snapshot import Deployment, is_serving
+from .._service.store import Store
 from .._systemd import control
 from . import holds, naming
 from .journal import Journal
@@ -50,10 +51,11 @@ def preserve_edits(old: Deployment, report: Report) -> None:
     keep_copies(filter(Path.exists, [*old.edited_files, *old.drop_ins, *keys]), old.store.name, report)
 
 
-def preserve_late_edit(old: Slot, report: Report) -> None:
-    """Copy the service's unit if it was edited during the handover."""
-    if old.path.exists() and old.public_path.exists() and old.path.read_bytes() != old.public_path.read_bytes():
-        keep_copies([old.public_path], old.name, report, "was edited during the rollout")
+def preserve_late_edits(name: str, report: Report) -> None:
+    """Copy what was edited after the run had looked, and is about to be overwritten."""
+    store = Store.load(name)
+    if store.slot and (live := store.live()):
+        keep_copies(filter(Path.exists, Slot(name, store.slot, store.adopted).edited_files(store, live)), name, report)
 
 
 def own_drop_ins(slot: Slot) -> list[Path]:

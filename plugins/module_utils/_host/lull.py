@@ -13,7 +13,7 @@ from .netfilter import Hold
 # A client that is held for no longer than this gets in with its second retry, after 3 s.
 _SHORT_SECONDS = 2.5
 _BETWEEN_TRIES = 5.0
-_STREAM_GAP = 0.5
+_STREAM_GAP, _LONG_GAP = 0.5, 4.0
 # A client that has just connected needs this long to send its request, which a stop would otherwise drop.
 _ARRIVAL_SECONDS = 0.05
 
@@ -30,7 +30,9 @@ class Listener:
         old = [each for each in traffic.connections(self.port) or () if each.since_received >= seconds]
         if any(each.since_sent < _STREAM_GAP and not each.is_unanswered for each in old):
             return True
-        return any(each.is_unanswered for each in old) and self.load() != 0
+        # An answer that has streamed for a while and pauses looks like one that has ended.
+        paused = [each for each in old if each.since_sent < _LONG_GAP and each.since_received - each.since_sent > 1]
+        return (bool(paused) or any(each.is_unanswered for each in old)) and self.load() != 0
 
     def has_settled(self, held_for: float) -> bool:
         now = traffic.connections(self.port)

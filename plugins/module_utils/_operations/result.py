@@ -33,6 +33,7 @@ def of(
     report: Report,
     done: Mapping[str, Done],
     sick: Collection[str] = (),
+    complaints: Collection[str] = (),
 ) -> Result:
     services = [_service(change, done.get(change.name), report, change.name in sick) for change in changes]
     return Result(
@@ -42,13 +43,14 @@ def of(
         msg="\n".join(map(_sentence, services)) or "no service is listed or selected for this host",
         services=services,
         pending=[service.name for service in services if service.action is not Action.NONE and not service.done],
+        complaints=list(complaints),
         diff=[_diff(change) for change in changes if change.action.needs_handover],
     )
 
 
 def position(old: Deployment) -> Position:
     earlier = _table(old.earlier.revision) if old.earlier else None
-    return Position(_table(old.live), earlier, old.live.committed_at or old.live.verified_at or 0)
+    return Position(_table(old.live), earlier, old.live.made_at or old.live.verified_at or 0, old.live.made_by)
 
 
 def _table(revision: Revision) -> dict[str, str]:

@@ -44,7 +44,7 @@ def answer(request: Request, report: Report, *, check_mode: bool) -> object:
         if _paths.HANDOVER.exists():
             return None
         plan = make_plan(request, report, check_mode=False)
-        has_work = plan.pending or (request.operation is Operation.VERIFY and plan.changes)
+        has_work = plan.pending or plan.complaints or (request.operation is Operation.VERIFY and plan.changes)
         return None if has_work else result.of(request.operation, plan.changes, report, {})
 
     only_looks = check_mode or request.operation is Operation.PREPARE_ROLLBACK
@@ -55,7 +55,7 @@ def _prepare_rollback(request: Request, report: Report) -> RollbackResult:
     try:
         found = Transaction(request, make_plan(request, report, check_mode=True), report, check_mode=True).run()
     except Failure as failure:
-        found = Result(request.operation, False, True, str(failure), [], [], [])
+        found = Result(request.operation, False, True, str(failure), [], [], [], [])
     named = [each.name for each in parse_all(request.services, request.runtime) if each.runs]
     deployed = snapshot.take(going_back=True).deployed
     positions = {name: result.position(deployed[name]) for name in named if name in deployed}
@@ -84,18 +84,20 @@ class Transaction:
         self._request, self._held, self._report, self._check_mode = request, plan.held, report, check_mode
         self._changes = {change.name: change for change in plan.changes}
         self._done: dict[str, Done] = {}
-        self._fetched = False
+        self._fetched, self._complaints = False, plan.complaints
         self._sick: set[str] = set()
 
     def run(self) -> Result:
         try:
             with ExitStack() as cleanup:
                 self._act(Validator(self._report, cleanup, self._check_mode))
+            if self._complaints and self._request.operation is not Operation.PREPARE:
+                raise Failure("\n".join(self._complaints))
         except Exception as error:
             # A fleet has to know what was committed. Ansible prints all of a failed result, so the rest is left out.
             found = self._result()
             done = [service for service in found.services if service.done]
-            return replace(found, failed=True, msg=explain(error), services=done, diff=[])
+            return replace(found, failed=True, msg=explain(error), services=done, diff=[], complaints=[])
         return self._result()
 
     def _act(self, validator: Validator) -> None:
@@ -141,7 +143,9 @@ class Transaction:
         wanted = {name: claims.wanted_by(each) if each.action.starts_server else None for name, each in moving.items()}
         trial = self._request.operation is Operation.TRY
         for group in claims.groups(wanted, self._held):
-            handover = Handover([moving[name] for name in group], validator, self._report, trial=trial)
+            handover = Handover(
+                [moving[name] for name in group], validator, self._report, trial=trial, run_id=self._request.run
+            )
             try:
                 with handover:
                     for step in handover.steps:
@@ -173,6 +177,6 @@ class Transaction:
 
     def _result(self) -> Result:
         operation = self._request.operation
-        found = result.of(operation, self._changes.values(), self._report, self._done, self._sick)
+        found = result.of(operation, self._changes.values(), self._report, self._done, self._sick, self._complaints)
         would_change = self._check_mode and operation is not Operation.PREPARE and bool(found.pending)
         return replace(found, changed=found.changed or self._fetched or would_change)

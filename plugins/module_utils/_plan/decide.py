@@ -28,6 +28,7 @@ class Plan:
     # The servers that are up hold these ports and GPUs.
     held: dict[str, claims.Claim]
     warnings: tuple[str, ...]
+    complaints: tuple[str, ...] = ()
 
     @property
     def pending(self) -> list[Change]:
@@ -45,13 +46,11 @@ def decide(request: Request, services: Sequence[Service], host: Snapshot) -> Pla
             changes.append(_weigh_edit(change, overwrite=service.name in request.overwrite))
             consent.require(changes[-1])
     warnings = tuple(f"{change.name}: {warning}" for change in changes for warning in _warnings(change))
-    plan = Plan(tuple(changes), claims.held(host, services), (*warnings, *unreadable))
+    plan = Plan(tuple(changes), claims.held(host, services), warnings, tuple(unreadable))
     if any(change.action.starts_server for change in changes):
         claims.refuse_clashes(changes, plan.held)
     elif not plan.pending:
         # One broken service must not stand in the way of other changes, so only an idle run fails over it.
-        if unreadable:
-            raise Refused("\n".join(unreadable))
         for change in changes:
             _require_not_crashing(change)
     return plan

@@ -53,6 +53,7 @@ class Request:
     # Edits by hand to these services are overwritten.
     overwrite: list[str] = field(default_factory=list)
     prune: bool = True
+    run: str = ""
 
 
 @dataclass(frozen=True)
@@ -81,6 +82,7 @@ class Position:
     now: dict[str, str]
     earlier: dict[str, str] | None
     changed_at: float
+    changed_by: str = ""
 
 
 @dataclass(frozen=True)
@@ -110,6 +112,8 @@ class Result:
     services: list[ServiceResult]
     pending: list[str]
     diff: list[dict[str, str]]
+    # These concern services that were left alone. They fail a run, but only at its end.
+    complaints: list[str]
 
 
 @dataclass(frozen=True)

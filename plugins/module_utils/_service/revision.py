@@ -80,7 +80,9 @@ class Revision:
     requested_version: str | None = None
     # A model that is named through a link is loaded from where the link led, so that a rollback still finds it.
     links: dict[str, str] = field(default_factory=dict)
-    committed_at: float | None = None
+    # A run of a playbook gives the same mark to the revisions that it makes on all its hosts.
+    made_at: float | None = None
+    made_by: str = ""
     # `auto` chose these parsers, by flag.
     chosen: dict[str, str] = field(default_factory=dict)
     # Further units go with the server, each under the end of its name, such as watcher.service.

@@ -6,6 +6,7 @@ from __future__ import annotations
 import os
 import re
 from dataclasses import replace
+from pathlib import Path
 
 from .. import _paths
 from .._errors import Damaged
@@ -14,12 +15,14 @@ from .store import Store
 
 
 def live_slot(name: str) -> Slot | None:
-    marker = re.compile(rf"^EnvironmentFile={re.escape(str(_paths.SERVICES / name))}/([ab])\.env$", re.MULTILINE)
+    """Find the unit that names the service's variables. Among copies of it, the one that boots counts."""
+    marker = re.compile(rf"^EnvironmentFile=({re.escape(str(_paths.SERVICES / name))}/[ab]\.env)$", re.MULTILINE)
+    slots = []
     for path in sorted(_paths.UNITS.glob("*.service")):
         is_a_slots = re.fullmatch(r"sglang-.+\.[ab](@.*)?\.service", path.name)
         if path.is_file() and not is_a_slots and (found := marker.search(os.fsdecode(path.read_bytes()))):
-            return Slot(name, found[1], path.name)
-    return None
+            slots.append(Slot(name, Path(found[1]).resolve().stem, path.name))
+    return max(slots, key=lambda slot: (bool(slot.boot_links()), slot.public == slot.usual_name), default=None)
 
 
 def rebuilt_store(name: str) -> Store | None:

@@ -186,8 +186,8 @@ def _env(env: Mapping[str, Any]) -> dict[str, str]:
     for name, value in env.items():
         if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", name):
             raise Refused(f"env: {name.partition('=')[0]!r} is not a variable's name; write 'NAME: value'")
-        misread = _values.looks_like_a_version(value) and re.search(r"VERSION|REVISION|TAG|NAME", name, re.I)
-        if misread or isinstance(value, bool) or not isinstance(value, (str, int, float)):
+        # Such a number arrives only if the controller could not look up how it was written.
+        if _values.looks_like_a_version(value) or isinstance(value, bool) or not isinstance(value, (str, int, float)):
             raise Refused(f"env: YAML read {name} as a {type(value).__name__}, not as text: put the value in quotes")
     return {name: require_passable(str(value), f"env: {name}") for name, value in env.items()}
 

@@ -105,23 +105,30 @@ class Slot:
         _files.write(parts.firewall_file, firewall.SCRIPT)
         if not self.admin_env():
             _files.write(parts.admin_file, f"{ADMIN_KEY_VARIABLE}={secrets.token_hex(24)}\n")
-        _files.remove(parts.keys_file)
         self.write_keys(keys, revision)
         _files.write(self.path, self.text(revision), 0o644)
 
-    def uninstall(self) -> None:
-        for path in (self.path, self.parts.env_file, self.parts.keys_file):
-            _files.remove(path)
+    def uninstall(self, successor: Slot | None) -> None:
+        """Its variables and keys become links to the successor's, so that a copy of its unit still starts."""
+        for part in ("env_file", "keys_file"):
+            own = getattr(self.parts, part)
+            if successor and successor.can_overlap and (theirs := getattr(successor.parts, part)).exists():
+                _files.link(own, theirs.name)
+            else:
+                _files.remove(own)
+        _files.remove(self.path)
 
-    def write_keys(self, keys: Flags, revision: Revision) -> None:
+    def write_keys(self, keys: Flags, revision: Revision, *, keeping_owner: bool = False) -> None:
         """The server may read its keys through its group, but only root may change them."""
         group = self.parts.group if self.takes_new_keys and revision.user != "root" else None
         path, owner = self.parts.keys_file, accounts.root_with(group)
         # An edited unit of release 0.1.0 does not grant that group, so there the file stays its user's.
-        if path.exists() and path.stat().st_uid:
+        if keeping_owner and path.exists():
             owner = path.stat().st_uid, owner[1]
         if hidden := {**sglang.private(revision.flags), **keys}:
             _files.write(path, sglang.keys_text(hidden), 0o440, owner)
+        else:
+            _files.remove(path)
 
     def keys(self) -> Flags:
         """Read the file of keys, in which a damaged one has none."""
@@ -203,7 +210,7 @@ class HandWrittenSlot(Slot):
         files = revision.hand_written.files if revision.hand_written else {}
         return SavedFile.of(self.path) == files.get(str(self.path))
 
-    def uninstall(self) -> None:
+    def uninstall(self, successor: Slot | None) -> None:
         """Our unit takes its file's place."""
 
     def as_live_in(self, store: Store, history: list[int]) -> Store:

@@ -97,7 +97,11 @@ class Deployment:
 
     def secrets(self) -> list[str]:
         keys = [*self.keys.values(), *(self.altered_keys or {}).values(), *sglang.private(self.live.flags).values()]
-        return [*self.store.secrets(self.live), *(word for words in keys for word in words)]
+        return [
+            *self.store.secrets(self.live),
+            *self.slot.admin_env().values(),
+            *(word for words in keys for word in words),
+        ]
 
 
 @dataclass(frozen=True)

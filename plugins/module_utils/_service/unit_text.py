@@ -48,7 +48,7 @@ def server(name: str, revision: Revision, parts: Parts) -> str:
         *(Directive("Service", "Environment", syntax.quoted(each)) for each in variables),
     ]
     if exposure.takes_an_admin_key(revision.flags, revision.env):
-        lines += section("Service", EnvironmentFile=str(parts.admin_file))
+        lines += section("Service", EnvironmentFile=f"-{parts.admin_file}")
     lines += section("Service", EnvironmentFile=str(parts.env_file), ExecStart=start)
     if not revision.open_because:
         script = "-+" + syntax.command(["/bin/sh", str(parts.firewall_file), parts.firewall_table])

@@ -17,16 +17,18 @@ from . import server
 
 # A request takes this long to show in the scheduler's load, and a client to count as stalled.
 _SILENT_SECONDS = 5
+_IDLE_PUBLISHING_SECONDS = 1.5
 _STUCK_SECONDS = 30
 # Since 0.5.23 the scheduler publishes its load in this file, as MessagePack that leaves out each zero.
 _PUBLISHED = re.compile(r"/dev/shm/sglang_loads_.*\.shm")
-_REQUESTS = re.compile(rb"num_(running|waiting)_reqs")
+_REQUESTS = re.compile(rb"num_(running_reqs|waiting_reqs|waiting_uncached_tokens|used_tokens)")
 
 
 class Activity:
     def __init__(self, pids: Sequence[int], port: int, client: Client) -> None:
         self._pids, self._port, self._client = pids, port, client
         self._last_load: int | None = None
+        self._last_published, self._published_at = b"", 0.0
         self._signs: object = None
         self._changed_at = time.monotonic()
 
@@ -42,8 +44,11 @@ class Activity:
         connections = traffic.connections(self._port)
         if connections is None or any(each.silence < _SILENT_SECONDS for each in connections):
             return True
-        published = self._published()
-        return bool(connections) and (bool(_REQUESTS.search(published)) if published else self._last_load != 0)
+        if not (published := self._published()):
+            return bool(connections) and self._last_load != 0
+        # An idle scheduler publishes every second, so one that does not is in a pass that it has yet to report.
+        is_in_a_pass = time.monotonic() - self._published_at > _IDLE_PUBLISHING_SECONDS
+        return bool(connections) and (bool(_REQUESTS.search(published)) or is_in_a_pass)
 
     def is_stuck(self) -> bool:
         if any(map(processes.is_suspended, self._pids)):
@@ -65,5 +70,7 @@ class Activity:
 
     def _published(self) -> bytes:
         with suppress(OSError):
-            return b"".join(path.read_bytes() for path in self._files)
-        return b""
+            if (now := b"".join(path.read_bytes() for path in self._files)) != self._last_published:
+                # A first look tells nothing of when it was written.
+                self._last_published, self._published_at = now, time.monotonic() if self._last_published else 0.0
+        return self._last_published

@@ -78,7 +78,11 @@ def interpret(args: Mapping[str, Any], grammar: Grammar) -> Flags:
             wanted = _truth(name, value)
             negated = not wanted and f"no-{name}" in grammar
             name, words = (f"no-{name}" if negated else name), ([] if wanted or negated else None)
-        elif name in grammar and "type" not in rule and looks_like_a_version(value):
+        elif (
+            name in grammar
+            and "type" not in rule
+            and any(map(looks_like_a_version, value if isinstance(value, list) else [value]))
+        ):
             raise Refused(f"--{name} takes text, and YAML has read it as the number {value}: put it in quotes")
         else:
             words = _words(name, value, rule)

@@ -87,9 +87,10 @@ def load(client: Client) -> dict[str, int]:
 
 
 def requests_inside(client: Client) -> int:
-    """Count also those that the scheduler has not seen yet, because it is busy."""
+    """Count also those that the scheduler has yet to see, and a long prompt, which is in no queue while it is read."""
     ranks = client.get("/v1/loads?include=core")["loads"]
-    return sum(rank.get(f"num_{kind}_reqs", 0) for rank in ranks for kind in ("running", "waiting", "unreceived"))
+    queued = sum(rank.get(f"num_{kind}_reqs", 0) for rank in ranks for kind in ("running", "waiting", "unreceived"))
+    return queued or int(any(rank.get("num_waiting_uncached_tokens") for rank in ranks))
 
 
 def generation(prompt: str, tokens: int) -> tuple[str, dict[str, Any]]:

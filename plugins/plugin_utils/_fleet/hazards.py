@@ -62,10 +62,20 @@ def unmoved(positions: Mapping[str, Position]) -> set[str]:
     if not moved:
         return set()
     latest = max(moved, key=lambda each: each.changed_at)
-    earlier = latest.earlier or {}
-    step = [name for name in {*earlier, *latest.now} if earlier.get(name) != latest.now.get(name)]
-    return {
-        host
-        for host, each in positions.items()
-        if step and all(each.now.get(name) == earlier.get(name) for name in step)
-    }
+    step = _step(latest)
+
+    def is_unmoved(other: Position) -> bool:
+        if not latest.changed_by:
+            # Release 0.1.0 marked no revision.
+            return bool(step) and all(other.now.get(name) == (latest.earlier or {}).get(name) for name in step)
+        # With --limit, one change may have taken several runs.
+        has_the_step = bool(step) and all(other.now.get(name) == latest.now.get(name) for name in step)
+        return not (other.changed_by == latest.changed_by or (has_the_step and step <= _step(other)))
+
+    return {host for host, each in positions.items() if is_unmoved(each)}
+
+
+def _step(position: Position) -> set[str]:
+    """Name the settings that its last change has touched."""
+    earlier = position.earlier or {}
+    return {name for name in {*earlier, *position.now} if earlier.get(name) != position.now.get(name)}

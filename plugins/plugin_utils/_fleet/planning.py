@@ -77,6 +77,7 @@ def _take_result(rollout: Rollout, host: str, result: Result, unmoved: set[str])
         if outlook := outlooks.get(row.name):
             row.yields_its_port = hazards.changes_hands(outlook.before, [each.after for each in outlooks.values()])
             row.takes_a_port = hazards.changes_hands(outlook.after, [each.before for each in outlooks.values()])
+    rollout.complaints += [f"{host}: {complaint}" for complaint in result.get("complaints", ())]
     could_go_back = {name for name, position in result.get("positions", {}).items() if position["earlier"] is not None}
     if result.get("objection") and not (unmoved and unmoved >= could_go_back):
         result = {**result, "failed": True}
@@ -114,7 +115,7 @@ def _schedule(
     for gateway in sorted(hazards.rotating(fleet, outlooks)):
         covered = {*options.get("limit", options["gateways"]), *(row.name for row in rollout.rows)}
         hazards.require_whole_rotation(fleet, gateway, covered)
-        fleet, batch_size = batches.evenly(fleet), 1
+        fleet, batch_size, rollout.replaces_key = batches.evenly(fleet), 1, True
     sick = {name for name, outlook in outlooks.items() if outlook.is_sick}
     arranged = batches.arrange(fleet, actions, batch_size, sick)
     numbers = {host: number for number, batch in enumerate(arranged, 1) for host in batch}

@@ -84,7 +84,10 @@ class Rollout:
     reverts: dict[str, list[list[str]]] = field(default_factory=dict)
     errors: dict[str, str] = field(default_factory=dict)
     revert_all: bool = False
+    replaces_key: bool = False
     warnings: list[str] = field(default_factory=list)
+    # These fail the run at its end, and stop nothing.
+    complaints: list[str] = field(default_factory=list)
 
     @classmethod
     def load(cls, data: Mapping[str, Any]) -> Rollout:
@@ -121,6 +124,9 @@ def record(rollout: Rollout, host: str, services: Sequence[str], wave: Wave, und
             )
     for guard in filter(is_trouble, (wave.capacity, wave.leaving, wave.returning)):
         rollout.fail(host, message_of(guard))
+    back = [each for item in items_of(wave.returning) for each in item.get("workers", ())]
+    if (parked := [each["name"] for each in back if each["status"] == "parked"]) and not rollout.replaces_key:
+        rollout.fail(host, f"{parked[0]} has another key than its gateway: roll out without --limit and sglang_only")
     # A gateway that cannot be reached says nothing about the server.
     if is_trouble(wave.returning) and not wave.returning.get("unreachable"):
         for row in rows:

@@ -23,7 +23,7 @@ def statistics(rollout: Rollout) -> dict[str, Any]:
     fields = ("host", "service", "action", "outcome", "batch", "revision", "version", "outage", "gateway")
     return {
         "operation": rollout.operation.value,
-        "ok": not rollout.errors,
+        "ok": not (rollout.errors or rollout.complaints),
         "services": [{name: encode(getattr(row, name)) for name in fields} for row in rollout.rows],
         "errors": {host: message[:_ERROR_LENGTH] for host, message in rollout.errors.items()},
     }
@@ -32,7 +32,7 @@ def statistics(rollout: Rollout) -> dict[str, Any]:
 def verdict(rollout: Rollout) -> str:
     """Say why the run fails, if it does."""
     if not rollout.errors:
-        return ""
+        return "\n".join(rollout.complaints)
     lines = [f"{host}: {message or 'failed'}" for host, message in rollout.errors.items()]
     if rollout.batches and (changed := [row.name for row in rollout.rows if row.outcome is Standing.CHANGED]):
         lines.append(f"Already changed, and left so: {', '.join(changed)}.")

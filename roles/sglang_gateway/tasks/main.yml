@@ -19,4 +19,5 @@
   gpufleet.inference.sglang_gateway_worker:
     workers: >-
       {{ lookup('gpufleet.inference._fleet', 'gateway_workers', in_rollout=__sglang_gateway_in_rollout | default(false)) }}
+    complete: "{{ __sglang_gateway_in_rollout | default(false) }}"
   when: sglang_gateway_state == 'present'

@@ -73,8 +73,9 @@ def test_a_renamed_service_is_not_its_own_missing_replica():
     assert (entry["workers"][0]["name"], entry["workers"][0]["min_replicas"]) == ("h1/old", 0)
 
 
-def at(now, earlier, changed_at):
+def at(now, earlier, changed_at, run=""):
     positions = {"api": {"now": {"--x": now}, "earlier": earlier and {"--x": earlier}, "changed_at": changed_at}}
+    positions["api"]["changed_by"] = run
     if earlier:
         return {"services": [pending(action="rollback")], "positions": positions, "objection": ""}
     return {"services": [], "positions": positions, "objection": "no earlier revision", "msg": "no earlier revision"}
@@ -86,6 +87,10 @@ def at(now, earlier, changed_at):
         (at("c", "b", 3), at("c", "b", 4), ["h1", "h2"]),
         (at("c", "b", 3), at("b", "a", 2), ["h1"]),
         (at("b", "a", 3), at("a", None, 2), ["h1"]),
+        (at("16", "4", 3, "last"), at("8", "2", 2, "earlier"), ["h1"]),
+        (at("16", "4", 3, "last"), at("32", "8", 4, "last"), ["h1", "h2"]),
+        (at("c", "b", 3, "canary"), at("c", "b", 4, "rest"), ["h1", "h2"]),
+        (at("hidden", "hidden", 3, "last"), at("hidden", "hidden", 2, "earlier"), ["h1"]),
         (at("a", "b", 1), at("b", "a", 2), ["h2"]),
     ],
 )

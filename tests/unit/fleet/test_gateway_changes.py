@@ -146,7 +146,7 @@ def test_a_worker_that_died_meanwhile_is_not_held_against_the_settings(gateway, 
 def test_the_old_key_goes_only_once_half_of_each_models_workers_have_the_new_one(monkeypatch):
     members = {name: Member(name) for name in ("m1", "m2", "m3", "n1")}
     has = dict.fromkeys(members, "key")
-    monkeypatch.setattr(keys, "_model_and_key", lambda url, _keys: (url[0], has[url]))
+    monkeypatch.setattr(keys, "model_and_key", lambda url, _keys: (url[0], has[url]))
     between = keys.in_transition(OLD, replace(OLD, api_key="new"))
     assert between.keys == ["key", "new"]
     assert "--tenant-api-key=gpufleet:new" in str(between.environment())
@@ -179,3 +179,10 @@ def test_a_parser_that_dies_in_silence_is_a_refusal(monkeypatch):
     monkeypatch.setattr(install, "run", lambda *_argv, **_options: SimpleNamespace(returncode=-9, stderr=""))
     with pytest.raises(Refused, match="status -9"):
         install._validate(NEW)
+
+
+def test_a_worker_keeps_its_address_unless_the_new_one_answers(gateway):
+    gateway.dead = {"http://typo.invalid:1"}
+    with pytest.raises(Refused, match="check sglang_address"):
+        wish("a", url="http://typo.invalid:1")
+    assert gateway.manifest() == {A, B}

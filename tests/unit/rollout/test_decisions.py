@@ -232,14 +232,12 @@ def test_a_key_replaced_by_hand_is_not_taken_back_unasked():
     assert change(entry(api_key="by-hand"), old).action is Action.RESTART
 
 
-def test_a_service_that_cannot_be_read_fails_only_a_run_with_nothing_else_to_do():
+def test_a_service_that_cannot_be_read_stops_no_other():
     def decided(*entries):
         host = Snapshot({"api": Store("api")}, {}, {"api": "its record is damaged"})
         return decide(Request(list(entries)), service.parse_all(entries, {}), host)
 
     found = decided(entry(), entry(name="other", port=1))
     assert [each.name for each in found.pending] == ["other"]
-    assert "its record is damaged" in found.warnings[0]
-    with pytest.raises(Refused, match="from a backup"):
-        decided(entry())
+    assert "its record is damaged. Restore" in found.complaints[0]
     assert decided(entry(state="absent")).changes[0].action is Action.REMOVE

@@ -64,7 +64,7 @@ def upgrade_lets_a_stream_finish_and_ends_under_steady_load(server, machine):
     finally:
         machine.host.shell("rm -f /run/lab-throttle")
 
-    assert events[-1]["usage"]["completion_tokens"] == STREAM_TOKENS
+    assert (events[-1]["usage"]["completion_tokens"], load.failures) == (STREAM_TOKENS, 0)
     assert not machine.systemd_log(server.service, run.began, "timed out")
     assert server.version == "1.0.1"
     assert machine.argv(server.service)[0] != old_python

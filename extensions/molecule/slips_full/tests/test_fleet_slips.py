@@ -186,3 +186,22 @@ def test_a_host_that_vanishes_before_its_replicas_are_counted_fails_the_run(flee
     first.host.shell("rm /run/hold")
     assert not run.wait().ok
     assert column(run, "result") == ["changed", "pending", "pending"]
+
+
+def test_a_replacement_of_the_key_that_stopped_halfway_outlasts_a_restart_of_the_gateway(fleet_of, api):
+    other = changed(api, name="other", model="/lab/models/tiny-qwen", env={"LAB_BROKEN": "/run/broken"})
+    fleet = fleet_of([api], [other])
+    fleet.services = [[changed(api, api_key=NEW_KEY)], [changed(other, api_key=NEW_KEY)]]
+    failing = [fleet.services[0], [changed(*fleet.services[1], env={"LAB_FAULT": "die_before_gate"})]]
+    fleet.services, good = failing, fleet.services
+    assert column(fleet.play(), "result") == ["changed", "failed"]
+    fleet.machines[0].host.shell(f"systemctl restart {GATEWAY_UNIT}; sleep 3")
+    assert not fleet.play().ok
+    assert Client(fleet.url, NEW_KEY).chat(model=api["model"]).ok
+    assert Client(fleet.url, api["api_key"]).chat(model=other["model"]).ok
+
+    fleet.services = [good[0], []]
+    assert "is not in this fleet" in fleet.play().error
+    fleet.services = good
+    fleet.deploy()
+    assert all(Client(fleet.url, NEW_KEY).chat(model=each["model"]).ok for each in (api, other))

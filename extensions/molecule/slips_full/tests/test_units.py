@@ -153,3 +153,21 @@ def test_a_dynamic_user_and_a_user_unit_are_declined_by_name(takeover):
 def test_a_preview_of_adopt_does_not_claim_to_have_written(takeover, tmp_path):
     takeover.run_unit("llm.service", f"[Service]\n{START} --host 0.0.0.0", PLAIN)
     assert "the inventory would be in" in takeover.play("adopt", check=True, sglang_adopt_dest=str(tmp_path)).output
+
+
+def test_a_copy_of_an_earlier_unit_starts_with_todays_key(serving, api):
+    serving.host.shell(f"cp {UNIT} /root/backup")
+    newer = changed(api, args={"label": "newer"}, api_key=f"{api['api_key']}-2")
+    serving.deploy(newer)
+    serving.host.shell(f"cp /root/backup {UNIT}; systemctl daemon-reload; systemctl restart sglang-api")
+    serving.await_answer(newer, 20)
+    assert "--label: newer -> (not set)" in serving.attempt(newer).error
+    bad = changed(newer, env={"LAB_FAULT": "die_loading"})
+    assert "restored and verified" in serving.attempt(bad, sglang_force=True, sglang_only=["api"]).error
+
+
+def test_a_unit_that_wants_the_service_does_not_start_the_old_server_in_mid_swap(serving, api):
+    with serving.mid_swap(api) as (run, _held):
+        serving.host.shell("systemd-run -q -p Wants=sglang-api.service sleep 60; sleep 1")
+        assert len(serving.servers()) == 1
+    assert run.wait().ok

@@ -63,9 +63,10 @@ def test_absent_ends_a_server_whose_records_are_lost(serving, api, damage):
 def test_a_damaged_revision_names_its_cure_and_spares_the_others(serving, api):
     other = changed(api, name="other", port=30001)
     serving.host.shell(f": > {STATE}/revisions/1.json")
-    serving.deploy(api, other)
-    assert serving.client(other).generates() and serving.client(api).generates()
     assert "from a backup" in serving.attempt(api, other).error
+    assert serving.client(other).generates() and serving.client(api).generates()
+    assert "from a backup" in serving.attempt(api, changed(other, args={"label": "b"}), sglang_min_replicas=0).error
+    assert "--label" in serving.argv(other)
     assert "1.json is damaged" in serving.play("status", api, other).output
 
 
