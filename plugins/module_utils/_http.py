@@ -72,6 +72,13 @@ class Client:
     def post(self, path: str, body: dict[str, Any], timeout: float | None = None) -> dict[str, Any]:
         return self._object(path, b"".join(self._chunks("POST", path, body, timeout or self.timeout)))
 
+    def post_for_list(self, path: str, body: dict[str, Any]) -> list[Any]:
+        raw = b"".join(self._chunks("POST", path, body, self.timeout))
+        return list(self._object(path, b'{"list": ' + raw + b"}")["list"])
+
+    def with_timeout(self, timeout: float) -> Client:
+        return Client(self.url, self._api_key, timeout, self._validate_certs)
+
     def put(self, path: str, body: dict[str, Any]) -> dict[str, Any]:
         return self._object(path, b"".join(self._chunks("PUT", path, body, self.timeout)))
 

@@ -27,6 +27,15 @@ options:
       - An interpreter whose SGLang names the parsers, which takes as long as importing it.
       - If left out, they are named as in SGLang 1.0.
     type: path
+  args:
+    description: The flags for which to estimate the KV pool, as in a service, such as C(tp-size) and C(kv-cache-dtype).
+    type: dict
+    default: {}
+    version_added: 0.2.0
+  gpu_memory:
+    description: The GiB of each GPU for that estimate. By default that of this host's smallest.
+    type: float
+    version_added: 0.2.0
 """
 
 EXAMPLES = r"""
@@ -62,6 +71,21 @@ mtp:
   description: Whether the weights hold layers for multi-token prediction, so that speculation needs no draft model.
   returned: success
   type: bool
+kv_bytes_per_token:
+  description: What a token takes in the KV pool of each GPU, or null where the config does not tell.
+  returned: success
+  type: int
+  version_added: 0.2.0
+kv_tokens:
+  description: About how many tokens the KV pool will hold, or null without a GPU or O(gpu_memory).
+  returned: success
+  type: int
+  version_added: 0.2.0
+loaded_bytes:
+  description: The least that the weights take on all GPUs together, after any quantisation at load.
+  returned: success
+  type: int
+  version_added: 0.2.0
 size_bytes: {description: The size of the weight files., returned: success, type: int}
 shards: {description: How many weight files there should be., returned: success, type: int}
 complete: {description: Whether every shard is whole and no file is a Git LFS pointer., returned: success, type: bool}
@@ -82,17 +106,24 @@ tool_call_evidence: {description: "Why that tool-call parser, or none.", returne
 
 from contextlib import closing
 from dataclasses import asdict
+from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils._errors import Failure
+from ..module_utils import _values
+from ..module_utils._host import nvidia
 from ..module_utils._models.checkpoint import read_model
 from ..module_utils._models.download import locate
 from ..module_utils._models.parsers import choose_parsers
+from ..module_utils._module import exit_with
+from ..module_utils._sglang import fit, flags, pool
 from ..module_utils._sglang.command import PARSERS
 from ..module_utils._sglang.validation import Validation
 
-INTERNAL = ("target_hidden_size", "mtp_declared", "least_loaded_bytes")
+PUBLIC = (
+    *("folder", "architecture", "model_type", "dtype", "quantization", "quantization_bits", "context_length", "layers"),
+    *("hidden_size", "vocab_size", "attention_heads", "kv_heads", "mla", "mtp", "size_bytes", "shards", "problems"),
+)
 
 
 def accepted_parsers(python: str | None) -> tuple[list[str], list[str]]:
@@ -104,24 +135,32 @@ def accepted_parsers(python: str | None) -> tuple[list[str], list[str]]:
     return reasoning, tools
 
 
+def describe(given: dict[str, Any]) -> dict[str, Any]:
+    folder = locate(given["path"], given["revision"], given["cache"])
+    model, read = read_model(folder), flags.first_reading(_values.flags(given["args"]))
+    sizes = [int(given["gpu_memory"] * 2**30)] if given["gpu_memory"] else [gpu.total or 0 for gpu in nvidia.gpus()]
+    return {
+        **{name: getattr(model, name) for name in PUBLIC},
+        **asdict(choose_parsers(folder, *accepted_parsers(given["python"]))),
+        "complete": not model.problems,
+        "loaded_bytes": pool.weight_bytes(model, read),
+        "kv_bytes_per_token": pool.bytes_per_token(model, read),
+        "kv_tokens": fit.kv_tokens(model, fit.draft_of(read), read, fit.Hardware(sizes, 0, 0)),
+        "warnings": [f"{folder} is incomplete: {problem}" for problem in model.problems[:1]],
+    }
+
+
 def main() -> None:
-    options = {
+    options: dict[str, dict[str, Any]] = {
         "path": {"type": "path", "required": True},
         "revision": {"type": "str", "default": "main"},
         "cache": {"type": "path"},
         "python": {"type": "path"},
+        "args": {"type": "dict", "default": {}},
+        "gpu_memory": {"type": "float"},
     }
     module = AnsibleModule(options, supports_check_mode=True)
-    try:
-        folder = locate(module.params["path"], module.params["revision"], module.params["cache"])
-        model = read_model(folder)
-        parsers = choose_parsers(folder, *accepted_parsers(module.params["python"]))
-    except (Failure, OSError) as error:
-        module.fail_json(msg=str(error))
-    if model.problems:
-        module.warn(f"{folder} is incomplete: {model.problems[0]}")
-    facts = {name: value for name, value in asdict(model).items() if name not in INTERNAL}
-    module.exit_json(changed=False, complete=not model.problems, **facts, **asdict(parsers))
+    exit_with(module, lambda: describe(module.params))
 
 
 if __name__ == "__main__":

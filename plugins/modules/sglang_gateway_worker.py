@@ -61,7 +61,8 @@ options:
           - One of several replicas that fails them stays out, and is given them again when it is next V(present).
         type: list
         elements: str
-        choices: [generation, reasoning, reasoning_streamed, tool_calls, tool_calls_streamed, tool_result]
+        choices: [generation, reasoning, reasoning_streamed, tool_calls, tool_calls_streamed, tool_result,
+                  long_arguments]
         default: []
   complete:
     description: These are all workers that will get a new key. While one is being replaced, any other is refused.

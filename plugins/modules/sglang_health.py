@@ -26,7 +26,8 @@ options:
     description: Checks to leave out.
     type: list
     elements: str
-    choices: [generation, api_key, kv_pool, long_prompt, parallel, speculation, speed, prompts]
+    choices: [generation, api_key, kv_pool, long_prompt, parallel, speculation, speed, prompts, sampling, json_schema,
+              image, lora]
     default: []
   max_tokens: {description: The most tokens that one answer may take., type: int, default: 2048}
   min_kv_tokens:

@@ -37,7 +37,7 @@ options:
     description: Checks to leave out.
     type: list
     elements: str
-    choices: [reasoning, reasoning_streamed, tool_calls, tool_calls_streamed, tool_result]
+    choices: [reasoning, reasoning_streamed, tool_calls, tool_calls_streamed, tool_result, long_arguments]
     default: []
   max_tokens: {description: "The most tokens that one answer may take, thinking included.", type: int, default: 2048}
 seealso:

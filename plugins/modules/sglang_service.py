@@ -118,7 +118,8 @@ options:
           elements: str
           default: []
           choices: [generation, api_key, kv_pool, long_prompt, parallel, speculation, speed, prompts, reasoning,
-                    reasoning_streamed, tool_calls, tool_calls_streamed, tool_result]
+                    reasoning_streamed, tool_calls, tool_calls_streamed, tool_result, long_arguments, sampling,
+                    json_schema, image, lora, fingerprint]
         max_tokens: {description: The token limit of each probe., type: int, default: 2048}
         min_kv_tokens: {description: The smallest KV pool to accept., type: int}
         min_accept_length: {description: The least output tokens per step of speculation., type: float}

@@ -55,7 +55,9 @@ services:
     speculation: {description: Its speculative algorithm., type: str}
     revision: {description: The live revision., type: int}
     verified_at: {description: 'When it was last verified, in seconds since 1970.', type: float}
-    verification: {description: The worst outcome of that verification., type: str}
+    verification:
+      description: The worst outcome of that verification, or V(outdated) if it does not hold for what serves now.
+      type: str
     matches_unit: {description: Whether the process is what its unit would start., type: bool}
     matches_inventory: {description: Whether a rollout would leave it alone., type: bool}
     notes: {description: 'Differences, edits by hand and hazards.', type: list, elements: str}

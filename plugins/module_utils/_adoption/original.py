@@ -14,7 +14,7 @@ from .._service import defaults, service, settings
 from .._service.revision import HandWritten, SavedFile
 from .._service.service import Service
 from .._service.slots import HAND_WRITTEN, slot_of
-from .._service.snapshot import Deployment, is_crashing
+from .._service.snapshot import Deployment, is_serving
 from .._service.store import Store
 from .._sglang import launch_line
 from .._sglang.validation import Installation
@@ -31,14 +31,15 @@ def deployment_of(seen: Observation, name: str) -> Deployment:
     config = settings.interpret(running, python, {}, {})
     installation = Installation(*launch_line.installed(python, running.env), grammar={})
     revision = defaults.new_revision(1, running, config, installation, _snapshots(running))
-    slot = slot_of(name, HAND_WRITTEN, unit)
+    slot, is_listening = slot_of(name, HAND_WRITTEN, unit), is_serving(status, revision.port)
     return Deployment(
         replace(store, adopted=unit, history=[1], last_number=max(1, store.last_number)),
         replace(revision, hand_written=_record(seen, status)),
         slot,
         status,
         config.keys,
-        is_crashing=is_crashing(status, revision),
+        is_crashing=bool(status.restarts) and not is_listening,
+        is_listening=is_listening,
         is_suspended=any(map(processes.is_suspended, status.pids())),
         enabled=bool(slot.boot_links()),
         held_back=store.held_back,

@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import Any
 
 from .._sglang.cures import KV_CURE, pool_is_starved
-from .._sglang.server import EMBEDDINGS, generation
+from .._sglang.server import generation
 from .probe import Probe, essay
 from .retry import Verdict, settle
 
@@ -18,7 +18,7 @@ _USEFUL_ACCEPT_LENGTH = 1.1
 
 def kv_pool(probe: Probe) -> Verdict | None:
     server, floor = probe.server, probe.expected.min_kv_tokens
-    if server.endpoint == EMBEDDINGS and not floor:
+    if not server.generates and not floor:
         return None
     pool, context = server.kv_tokens, server.context
     if not pool or not context:
@@ -82,4 +82,4 @@ def speed(probe: Probe) -> Verdict | None:
                 return Verdict("failed", f"{measured}: below min_speed_ratio {ratio:g}", value=rate)
         return Verdict("passed", measured, value=rate)
 
-    return settle(measure) if probe.server.endpoint != EMBEDDINGS else None
+    return settle(measure) if probe.server.generates else None

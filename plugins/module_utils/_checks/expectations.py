@@ -10,9 +10,29 @@ from typing import Any
 
 from .._errors import Refused
 
-HEALTH_CHECKS = ("generation", "api_key", "kv_pool", "long_prompt", "parallel", "speculation", "speed", "prompts")
-PARSER_CHECKS = ("reasoning", "reasoning_streamed", "tool_calls", "tool_calls_streamed", "tool_result")
-CHECK_NAMES = HEALTH_CHECKS + PARSER_CHECKS
+HEALTH_CHECKS = (
+    "generation",
+    "api_key",
+    "kv_pool",
+    "long_prompt",
+    "parallel",
+    "speculation",
+    "speed",
+    "prompts",
+    "sampling",
+    "json_schema",
+    "image",
+    "lora",
+)
+PARSER_CHECKS = (
+    "reasoning",
+    "reasoning_streamed",
+    "tool_calls",
+    "tool_calls_streamed",
+    "tool_result",
+    "long_arguments",
+)
+CHECK_NAMES = (*HEALTH_CHECKS, *PARSER_CHECKS, "fingerprint")
 # A gateway can spoil these checks.
 THROUGH_GATEWAY = ("generation", *PARSER_CHECKS)
 

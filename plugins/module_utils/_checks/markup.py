@@ -19,6 +19,13 @@ TOOLS = re.compile(
     r"|<\|(?:python_tag|action_start|START_ACTION)\|>|commentary to=functions\."
 )
 
+# A tokenizer or template that does not fit lets these through: the marks of a turn, and those for white space.
+_TURN = re.compile(
+    r"<\|(?:im_\w+|endoftext|end_of_text|eo[tm]_id|(?:start|end)_header_id|user|assistant|system|observation)\|>"
+    r"|<\uff5c(?:User|Assistant|(?:begin|end)▁of▁sentence)\uff5c>|<(?:start|end)_of_turn>|</s>|\[/?INST\]|\[EOS\]|<unk>"
+)
+_SPACE_MARK = re.compile(r"\u0120|\u010a|(?<![\uff5c<])▁(?![\w▁]*\uff5c)|<0x0A>")
+
 # A template ignores the switch that is not its own: Qwen and GLM read one, Kimi and DeepSeek the other.
 _SWITCHES = ("thinking", "enable_thinking")
 _OWN_SWITCH: dict[str, dict[str, Any]] = {
@@ -27,6 +34,15 @@ _OWN_SWITCH: dict[str, dict[str, Any]] = {
     "minimax-m3": {"chat_template_kwargs": {"thinking_mode": "enabled"}},
     "gigachat4": {"chat_template_kwargs": {"reasoning": True}},
 }
+
+
+def stray_marker(text: str) -> str:
+    """Describe a marker that no client should see, or return nothing."""
+    if turn := _TURN.search(text):
+        return f"the turn marker {turn[0]} is in the answer: the chat template or the stop tokens do not fit the model"
+    if len(marks := _SPACE_MARK.findall(text)) > 1:
+        return f"the answer has the tokenizer's mark {marks[0]} for white space: the tokenizer is not decoded rightly"
+    return ""
 
 
 def thinking_fields(parser: str | None, on: bool) -> dict[str, Any]:

@@ -1,9 +1,10 @@
 # SPDX-License-Identifier: GPL-3.0-or-later
-"""An outcome records how one check ended."""
+"""These records of a verification are kept with its revision."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from typing import Literal
 
 Status = Literal["passed", "failed", "inconclusive"]
@@ -16,6 +17,34 @@ class Outcome:
     message: str
     answer: str = ""  # This is only an excerpt.
     value: float | None = None  # Some checks measure a figure.
+    # It passed only at a later attempt, so a weak model may not repeat that.
+    by_chance: bool = False
+
+
+@dataclass(frozen=True)
+class Answer:
+    is_right: bool
+    has_ended: bool
+    tokens: list[str] = field(default_factory=list)
+    # It was sure of the tokens at these positions.
+    sure: list[int] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Fingerprint:
+    endpoint: str
+    answers: list[Answer] = field(default_factory=list)
+    nats: float | None = None
+    vector: list[float] = field(default_factory=list)
+
+
+def overall(outcomes: Sequence[Outcome]) -> Status | None:
+    """Sum a verification up. It has passed only if the model was asked something, and all was well."""
+    statuses = {outcome.status for outcome in outcomes}
+    if "failed" in statuses or not outcomes:
+        return "failed" if outcomes else None
+    has_asked = any(outcome.name not in ("same_process", "api_key", "kv_pool") for outcome in outcomes)
+    return "passed" if has_asked and "inconclusive" not in statuses else "inconclusive"
 
 
 def excerpt(text: str, length: int = 240) -> str:

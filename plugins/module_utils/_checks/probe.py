@@ -11,7 +11,7 @@ from typing import Any
 
 from .._errors import Failure
 from .._http import Client, HttpError
-from .._sglang.server import CHAT, COMPLETIONS, EMBEDDINGS, Server, describe
+from .._sglang.server import CHAT, COMPLETIONS, RERANK, Server, describe
 from .expectations import Expectations
 from .markup import as_client_sees, thinking_fields
 from .reply import Reply, assemble
@@ -26,6 +26,8 @@ _QUESTIONS = (
     "Tell me the capital city of France, in a few words.",
 )
 KNOWN_ANSWER = "Paris"
+# The second answers the questions.
+DOCUMENTS = ("Bake the dough for forty minutes.", "Paris, home of the Eiffel Tower, is the capital of France.")
 _TOPICS = ("a bicycle", "a rainbow", "a compiler", "a vaccine", "a lighthouse")
 _FILLER = (
     "The ferry left the harbour at dawn. A baker stacked warm loaves by the window. Rain had filled the ditches "
@@ -51,6 +53,8 @@ class Probe:
     client: Client
     server: Server
     expected: Expectations
+    # Its prefix cache is empty, so the same prompts can be used at each revision.
+    is_fresh: bool = False
     abandoned: threading.Event = field(default_factory=threading.Event)
 
     @property
@@ -63,7 +67,9 @@ class Probe:
         return min(wanted or self.expected.max_tokens, self.expected.max_tokens, self.server.room // 2)
 
     def body(self, prompt: str | list[dict[str, Any]], **fields: Any) -> dict[str, Any]:
-        if self.server.endpoint == EMBEDDINGS:
+        if self.server.endpoint == RERANK:
+            return {"model": self.server.model, "query": prompt, "documents": list(DOCUMENTS)}
+        if not self.server.generates:
             return {"model": self.server.model, "input": prompt}
         fields = {"model": self.server.model, "temperature": 0, "max_tokens": self.budget(), **fields}
         if fields.get("stream"):
@@ -82,8 +88,21 @@ class Probe:
 
     def ping(self, prompt: str = "Hello", timeout: float | None = None) -> int:
         """Send the cheapest request that runs the model, and return the prompt's length in tokens."""
+        if self.server.endpoint == RERANK:
+            self.rerank(prompt)
+            return 0
         response = self.post(self.server.endpoint, self.body(prompt, max_tokens=1), timeout)
         return int((response.get("usage") or {}).get("prompt_tokens") or 0)
+
+    def rerank(self, query: str) -> list[float]:
+        """Return the score of each of DOCUMENTS, in their order."""
+        ranked = self._client_in_use().post_for_list(RERANK, self.body(query))
+        return [each["score"] for each in sorted(ranked, key=lambda each: each["index"])]
+
+    def embed(self, text: str) -> list[float]:
+        """Return the text's embedding, or a classifier's probabilities."""
+        (found, *_others) = self.post(self.server.endpoint, self.body(text)).get("data") or [{}]
+        return found.get("embedding") or found.get("probs") or []
 
     def padding(self, prompt: str, tokens: int) -> tuple[str, int]:
         """Return prose that pads a prompt to about `tokens` by the server's count, and the length reached."""

@@ -6,7 +6,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 from .._sglang.server import Server
-from .markup import THINKING
+from .markup import THINKING, stray_marker
 from .probe import Probe, question, temperature
 from .reply import Reply
 from .retry import Verdict, settle
@@ -16,6 +16,8 @@ def judge_reasoning(reply: Reply, server: Server) -> Verdict:
     for field, text in (("content", reply.content), ("reasoning_content", reply.reasoning)):
         if leak := THINKING.search(text):
             return Verdict("failed", f"{leak[0]} leaks into {field}: {blame(server, 'reasoning')}", reply)
+    if marker := stray_marker(reply.content):
+        return Verdict("failed", marker, reply)
     if reply.reasoning.strip() and reply.content.strip():
         return Verdict("passed", "the reasoning is separated from the answer", reply)
     if reply.cut:

@@ -16,6 +16,9 @@ from .._http import RequestFailed
 class Call:
     name: str
     arguments: str
+    id: str = ""
+    # A stream gave each of its pieces an index, by which clients join them.
+    is_indexed: bool = True
 
 
 @dataclass
@@ -26,6 +29,8 @@ class Reply:
     finish: str = ""
     prompt_tokens: int = 0
     tokens: int = 0
+    # Each token comes with its log-probability, if that was asked for.
+    choices: list[tuple[str, float]] = field(default_factory=list)
 
     @property
     def cut(self) -> bool:
@@ -62,12 +67,22 @@ def assemble(events: Iterable[dict[str, Any]]) -> Reply:
             for position, piece in enumerate(part.get("tool_calls") or ()):
                 # Outside a stream, some parsers give the index of the tool instead of the call's.
                 index = piece.get("index", position) if "delta" in choice else position
-                calls[index].append(piece.get("function") or {})
+                is_indexed = "delta" not in choice or isinstance(piece.get("index"), int)
+                calls[index].append({**(piece.get("function") or {}), "id": piece.get("id"), "indexed": is_indexed})
+            scored = (choice.get("logprobs") or {}).get("content") or ()
+            reply.choices += [(each["token"], each["logprob"]) for each in scored]
     if reply.finish in ("", "abort"):
         raise RequestFailed("the server broke off its answer")
     reply.content, reply.reasoning = "".join(content), "".join(reasoning)
-    reply.calls = [Call(_joined(pieces, "name"), _joined(pieces, "arguments")) for pieces in calls.values()]
+    reply.calls = list(map(_call, calls.values()))
     return reply
+
+
+def _call(pieces: list[dict[str, Any]]) -> Call:
+    identifier = next(filter(None, (piece["id"] for piece in pieces)), "")
+    return Call(
+        _joined(pieces, "name"), _joined(pieces, "arguments"), identifier, all(each["indexed"] for each in pieces)
+    )
 
 
 def _joined(pieces: list[dict[str, Any]], key: str) -> str:

@@ -4,7 +4,9 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass, replace
 from typing import TypeVar
 
@@ -16,6 +18,7 @@ T = TypeVar("T")
 
 _FAULTS_TO_FAIL = 5
 _FIRST_PAUSE_SECONDS = 0.1
+_least_doubts = ContextVar("least_doubts", default=0)
 
 
 @dataclass(frozen=True)
@@ -24,8 +27,9 @@ class Verdict:
     message: str
     answer: object = ""
     value: float | None = None
-    # The server's queue was full.
+    # The server's queue was full, or too long.
     was_turned_away: bool = False
+    by_chance: bool = False
 
 
 def settle(
@@ -33,6 +37,7 @@ def settle(
 ) -> Verdict:
     """Repeat `attempt` until it passes, has failed `faults` times or was inconclusive `doubts` times."""
     seen: list[Status] = []
+    doubts = max(doubts, _least_doubts.get())
     while True:
         verdict = _judged(attempt, len(seen), may_decline)
         seen.append(verdict.status)
@@ -41,7 +46,17 @@ def settle(
             return replace(verdict, message=f"{verdict.message} ({failures} of {len(seen)} attempts)")
         if verdict.status == "passed" or seen.count("inconclusive") == doubts:
             note = f" (after {failures} bad of {len(seen)} attempts)" if failures else ""
-            return replace(verdict, message=verdict.message + note)
+            return replace(verdict, message=verdict.message + note, by_chance=len(seen) > 1)
+
+
+@contextmanager
+def persistently() -> Iterator[None]:
+    """Meanwhile, in this thread, an attempt that proves nothing is repeated like one that fails."""
+    before = _least_doubts.set(_FAULTS_TO_FAIL)
+    try:
+        yield
+    finally:
+        _least_doubts.reset(before)
 
 
 def insist(request: Callable[[], T]) -> T:

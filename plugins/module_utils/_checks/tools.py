@@ -8,7 +8,7 @@ import re
 from collections.abc import Callable
 from typing import Any
 
-from .markup import THINKING, TOOLS
+from .markup import THINKING, TOOLS, stray_marker
 from .probe import Probe, temperature
 from .reasoning import blame, fail_if_missing
 from .reply import Call, Reply
@@ -32,6 +32,23 @@ _TOOLS = [
     }
     for name, fields in _PARAMETERS.items()
 ]
+_FILE_SCHEMA = {"type": "object", "properties": {"path": {"type": "string"}, "text": {"type": "string"}}}
+_WRITE_FILE = {
+    "type": "function",
+    "function": {
+        "name": "write_file",
+        "description": "Save a file",
+        "parameters": _FILE_SCHEMA | {"required": ["path", "text"]},
+    },
+}
+# Parsers have broken on quotes, braces, backslashes, tags and line ends.
+_LONG_TEXT = """def greet(name):
+    tags = {"open": "<b>", "close": "</b>"}
+    print("Hello, " + tags["open"] + name + tags["close"] + "!\\n")
+
+for person in ["Ada", "Grace", "Linus"]:
+    greet(person)
+"""
 _CITIES = ("Paris", "Oslo", "Lima", "Tokyo", "Cairo", "Rome")
 _FEWEST_CALL_TOKENS = 8
 _UNTHINKING_TOKENS = 256
@@ -63,6 +80,12 @@ def judge_calls(reply: Reply, probe: Probe) -> Verdict:
         return Verdict("failed", f"neither a tool call nor an answer arrived: {cause}", reply)
     if fault := _first_fault(reply):
         return Verdict("inconclusive", f"{fault}, which may be the model's own mistake", reply)
+    if fault := _unusable(reply):
+        return Verdict("failed", f"{fault}, so the openai client cannot use it", reply)
+    if empty := [call.name for call in reply.calls if not call.arguments]:
+        return Verdict(
+            "inconclusive", f"the arguments of {empty[0]} are empty, not {{}}, and some clients drop such a call", reply
+        )
     if reply.finish != "tool_calls":
         return Verdict("failed", f"tool calls arrived with finish_reason {reply.finish}", reply)
     count = "one tool call" if len(reply.calls) == 1 else f"{len(reply.calls)} tool calls"
@@ -87,6 +110,25 @@ def tool_calls(probe: Probe, stream: bool) -> Verdict | None:
         return Verdict("failed", f"only when streamed, {loss}", reply)
 
     return _if_expected(probe, call)
+
+
+def long_arguments(probe: Probe) -> Verdict | None:
+    """A model that will not make this call leaves nothing to judge."""
+
+    def call(attempt: int) -> Verdict:
+        prompt = f"Call write_file to save exactly this text as {_CITIES[attempt % len(_CITIES)]}.py:\n\n{_LONG_TEXT}"
+        reply = _ask(probe, prompt, tools=[_WRITE_FILE], stream=True)
+        if _long_text_in(reply) and not _unusable(reply) and not _cut_or_leaking(reply, probe):
+            return Verdict("passed", "a call with long arguments arrived whole in a stream", reply)
+        if (
+            not reply.cut
+            and (reply.calls or TOOLS.search(reply.content))
+            and _long_text_in(_ask(probe, prompt, tools=[_WRITE_FILE]))
+        ):
+            return Verdict("failed", "only when streamed, a call's long arguments are lost or broken", reply)
+        return Verdict("inconclusive", "the model made no call with long arguments", reply)
+
+    return settle(call, doubts=1) if probe.expected.tool_call_parser else None
 
 
 def tool_result(probe: Probe) -> Verdict | None:
@@ -121,10 +163,12 @@ def _if_expected(probe: Probe, attempt: Callable[[int], Verdict]) -> Verdict | N
 def _ask(probe: Probe, prompt: str | list[dict[str, Any]], **fields: Any) -> Reply:
     # Without thinking, calls are short; a weak model that ignores its tools rambles on for as long as it may.
     tokens = probe.budget(None if probe.reasoning_parser else _UNTHINKING_TOKENS)
-    return probe.ask(prompt, think=True, tools=_TOOLS, max_tokens=tokens, **fields)
+    return probe.ask(prompt, think=True, max_tokens=tokens, **{"tools": _TOOLS, **fields})
 
 
 def _cut_or_leaking(reply: Reply, probe: Probe) -> Verdict | None:
+    if not TOOLS.search(reply.content) and (marker := stray_marker(reply.content)):
+        return Verdict("failed", marker, reply)
     if reply.cut:
         return Verdict("inconclusive", "the token limit came before any complete answer", reply)
     if leak := TOOLS.search(_said(reply)):
@@ -139,6 +183,18 @@ def _cut_or_leaking(reply: Reply, probe: Probe) -> Verdict | None:
     if probe.expected.reasoning_parser and (leak := THINKING.search(reply.content)):
         return Verdict("failed", f"{leak[0]} leaks into content: {blame(probe.server, 'reasoning')}", reply)
     return None
+
+
+def _unusable(reply: Reply) -> str:
+    identifiers = [call.id for call in reply.calls]
+    if not all(identifiers) or len(set(identifiers)) < len(identifiers):
+        return "a tool call has no id of its own"
+    return "" if all(call.is_indexed for call in reply.calls) else "a piece of a tool call has no index"
+
+
+def _long_text_in(reply: Reply) -> bool:
+    texts = [str((_json_object(call.arguments) or {}).get("text")) for call in reply.calls if call.name == "write_file"]
+    return any("def greet" in text and "greet(person)" in text and "\n" in text for text in texts)
 
 
 def _said(reply: Reply) -> str:

@@ -68,5 +68,5 @@ def model_and_key(url: str, keys: list[str]) -> tuple[str, str] | None:
     """Return what a worker serves, and the first of these keys that it takes."""
     for key in dict.fromkeys(keys):
         with suppress(Failure):
-            return server.listed_model(Client(url, key, _ANSWER_SECONDS, validate_certs=False))["id"], key
+            return server.listed_models(Client(url, key, _ANSWER_SECONDS, validate_certs=False))[0]["id"], key
     return None

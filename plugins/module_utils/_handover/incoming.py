@@ -45,13 +45,13 @@ class Incoming:
         self.answered_at: float | None = None
         self._report = report
         self._log: log.Follower | None = None
-        self._process = processes.Process(0)
+        self._process, self.status = processes.Process(0), control.Status(False, "inactive", 0, "", "", 0, False, 0)
         self._began = time.time()
 
     @property
     def target(self) -> Target:
         url = sglang.url(self.revision.flags, self.revision.host, self._port)
-        return Target(self.slot.name, url, self._keys, self.alive, is_ours_alone=True)
+        return Target(self.slot.name, url, self._keys, self.status, self._process, is_fresh=True)
 
     def hold(self, *, gated: bool) -> None:
         """Until it is verified it does not restart, so that a crash cannot go unseen."""
@@ -133,6 +133,7 @@ class Incoming:
         found = diagnosis.diagnose(log.read(self.slot.unit, self._began))
         lines = [
             found.error and f"First error (last stage: {found.stage or 'none'}): {found.error}",
+            found.place and f"Raised in {found.place}",
             found.cure and f"Likely cure: {found.cure}",
             f"Its log: journalctl -u {self.slot.unit}",
         ]

@@ -7,6 +7,7 @@ import os
 from contextlib import closing, suppress
 
 from .. import _files, _paths
+from .._checks.outcome import Status, overall
 from .._errors import Damaged, Failure
 from .._report import Report
 from .._service import salvage
@@ -24,6 +25,11 @@ from .swap import Swap
 
 # A server that has stopped answering will never finish its requests.
 _DRAIN_SECONDS = 10
+_SEQUELS: dict[Status | None, str] = {
+    "passed": " and verified",
+    "failed": ", with the faults that it had before",
+    **dict.fromkeys(("inconclusive", None), ", though some checks proved nothing"),
+}
 # Each move is paired with the slot of its last good revision.
 Returning = list[tuple[Move, Slot]]
 
@@ -109,18 +115,27 @@ def _swap_back(journal: Journal, returning: Returning, report: Report, stopped_a
         swap.stop_old(in_a_lull=False)
         _retire_newcomers(journal, report)
         swap.start_new()
-        for server in incoming:
-            revision = server.revision
-            # It is held to what it was verified against, not to what was expected of its successor.
-            if failures := verification.verify(server.target, revision, revision.expect, report, revision)[1]:
-                raise Failure(f"revision {revision.number} started, but {failures}")
+        verdicts = [_verify(server, report) for server in incoming]
         swap.admit_clients()
     restored = []
-    for server in incoming:
+    for server, verdict in zip(incoming, verdicts, strict=True):
         outage = swap.outage(server, stopped_at) if stopped_at else None
         since = f" ({outage:.1f} s after it was stopped)" if outage else ""
-        restored.append(f"{server.slot.name}: revision {server.revision.number} is restored and verified{since}.")
+        restored.append(f"{server.slot.name}: revision {server.revision.number} is restored{_SEQUELS[verdict]}{since}.")
     return " ".join(restored) or _untouched(journal)
+
+
+def _verify(server: Incoming, report: Report) -> Status | None:
+    """It is held to what it was verified against, not to what was expected of its successor."""
+    revision = server.revision
+    against = verification.baseline(revision, revision, revision.expect)
+    checked, failures = verification.verify(server.target, revision, revision.expect, report, against)
+    # `status` must not go on showing an earlier success. A disk that fails must not hide the outcome either.
+    with suppress(OSError):
+        Store(server.slot.name).put(verification.worth_keeping(checked, revision))
+    if failures:
+        raise Failure(f"revision {revision.number} started, but {failures}")
+    return overall(checked.checks)
 
 
 def _is_there(move: Move) -> bool:

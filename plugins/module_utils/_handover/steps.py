@@ -5,9 +5,13 @@ from __future__ import annotations
 
 import time
 from collections.abc import Callable, Sequence
+from concurrent.futures import Future, wait
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 
+from .._checks.background import in_background
+from .._checks.outcome import Fingerprint
 from .._commands import run
 from .._errors import Failure, Refused
 from .._plan.change import Change, Done
@@ -35,6 +39,7 @@ class Handover:
         self._validator, self._report = validator, report
         self._journal = Journal([Move.of(change, trial=trial, run=run_id) for change in changes])
         self._done = dict.fromkeys(self._changes, Done())
+        self._fingerprints: dict[str, Future[Fingerprint | None]] = {}
         moves = self._journal.moves
         self._swap = Swap(
             [
@@ -80,6 +85,10 @@ class Handover:
                 self._report.redact.add(move.new_slot.admin_env().values())
 
     def warm(self) -> None:
+        for name, change in self._changes.items():
+            old, is_wanted = change.old, "fingerprint" not in (change.service.policy.expect.get("skip") or ())
+            if is_wanted and change.action is Action.RESTART and old and old.is_healthy and not old.live.behaviour:
+                self._fingerprints[name] = in_background(partial(verification.fingerprint_of, old.live, old.keys))
         self._swap.warm(lambda: self._validator.require_acceptance(wait=False))
 
     def standby(self) -> None:
@@ -90,6 +99,7 @@ class Handover:
         self._validator.require_acceptance()
 
     def drain(self) -> None:
+        wait(self._fingerprints.values())
         self._journal = self._with_dependents().reach(Stage.SWAPPING)
         self._swap.stop_old()
 
@@ -144,11 +154,13 @@ class Handover:
     def _verify(self, server: Incoming, change: Change) -> None:
         # A rollback's target is excused what it was known for; a new revision, what its predecessor was.
         previous = server.revision if change.action is Action.ROLLBACK else change.live
+        against = verification.baseline(previous, server.revision, server.policy.expect, change.replaced_keys)
+        if change.name in self._fingerprints:
+            against = replace(against, fingerprint=self._fingerprints[change.name].result())
         checked, failures = verification.verify(
-            server.target, server.revision, server.policy.expect, self._report, previous, change.replaced_keys
+            server.target, server.revision, server.policy.expect, self._report, against
         )
-        speed = next((check.value for check in checked.checks if check.name == "speed"), None)
-        checked = replace(checked, committed_speed=speed)
+        checked = verification.as_committed(checked)
         moves = [replace(move, revision=checked) if move.name == change.name else move for move in self._journal.moves]
         self._journal = replace(self._journal, moves=moves)
         if failures:

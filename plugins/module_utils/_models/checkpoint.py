@@ -10,6 +10,8 @@ from pathlib import Path
 from typing import Any
 
 from .._errors import Refused
+from . import attention
+from .attention import Cache, count
 from .documents import placeholder, read_json, well_formed
 from .shards import Weights, read_weights
 
@@ -25,6 +27,13 @@ _TOKENIZER_FILES = (
 )
 _MTP = re.compile(r"mtp|nextn")
 _OTHER_MODALITY = re.compile(r"vis(?:ion|ual)|audio|talker|token2wav|code2wav|mm_projector")
+_EMBEDDING = re.compile(r"embed_tokens|lm_head|\bwte\b")
+_WHOLE = re.compile(r"\b(?:q_a_proj|kv_a_proj\w*|gate|router|indexer)\.|norm")
+_LINEAR_HEADS = ("linear_num_key_heads", "linear_num_value_heads", "mamba_num_heads", "mamba_n_heads")
+_WIDTHS = (
+    *("intermediate_size", "moe_intermediate_size", "shared_expert_intermediate_size"),
+    *("share_expert_dim", "shared_intermediate_size"),
+)
 _LAYER = re.compile(r"layers\.(\d+)\.")
 
 
@@ -48,6 +57,18 @@ class Model:
     mtp_declared: bool = False
     size_bytes: int = 0
     least_loaded_bytes: int = 0  # Any server must hold the text model, with float32 halved.
+    # Of those bytes, these are never quantised at load, and these are whole on every rank.
+    embedding_bytes: int = 0
+    whole_bytes: int = 0
+    # These are loaded only for other modalities, and for speculation.
+    other_bytes: int = 0
+    mtp_bytes: int = 0
+    has_vision: bool = False
+    scales_its_positions: bool = False
+    linear_heads: tuple[int, ...] = ()
+    # With weights quantised in blocks, the width of each kind of feed-forward layer is listed in blocks.
+    block_widths: tuple[tuple[str, float], ...] = ()
+    cache: Cache | None = None
     shards: int = 0
     problems: tuple[str, ...] = ()
 
@@ -68,11 +89,11 @@ def read_model(folder: Path) -> Model:
     text = _text_config(config)
     weights = read_weights(folder)
     unusable = [f"{name} {problem}" for name in _TOKENIZER_FILES if (problem := placeholder(folder / name))]
-    layers = _count(text, "num_hidden_layers", "n_layer", "n_layers", "num_layers")
-    heads = _count(text, "num_attention_heads", "n_head", "n_heads")
+    layers = attention.layers(text)
+    heads = count(text, "num_attention_heads", "n_head", "n_heads")
     with well_formed(f"the quantization config of {folder}"):
         method, bits = _quantization(folder, text)
-    mtp, least = _sort_tensors(weights, layers)
+    sizes, hidden_size = _sizes(weights, layers), count(text, "hidden_size", "n_embd", "dim")
     return Model(
         folder=str(folder),
         architecture=next(iter(architectures(config)), None),
@@ -80,22 +101,37 @@ def read_model(folder: Path) -> Model:
         dtype=text.get("dtype") or text.get("torch_dtype"),
         quantization=method,
         quantization_bits=bits,
-        context_length=_count(text, "max_position_embeddings", "n_positions", "seq_length", "max_seq_len"),
+        context_length=count(text, "max_position_embeddings", "n_positions", "seq_length", "max_seq_len"),
         layers=layers,
-        hidden_size=_count(text, "hidden_size", "n_embd", "dim"),
-        target_hidden_size=_count(text, "target_hidden_size", "backbone_hidden_size"),
-        vocab_size=_count(text, "vocab_size"),
+        hidden_size=hidden_size,
+        target_hidden_size=count(text, "target_hidden_size", "backbone_hidden_size"),
+        vocab_size=count(text, "vocab_size"),
         attention_heads=heads,
-        kv_heads=_count(text, "num_key_value_heads", "n_kv_heads", "multi_query_group_num", "num_attention_groups")
-        or heads,
+        kv_heads=attention.kv_heads(text, heads),
         mla=bool(text.get("kv_lora_rank")),
-        mtp=mtp,
+        mtp="mtp" in sizes,
         mtp_declared=any(_MTP.search(key) and value for key, value in text.items()),
         size_bytes=weights.size,
-        least_loaded_bytes=least,
+        least_loaded_bytes=sizes["split"] + sizes["embedding"] + sizes["whole"],
+        embedding_bytes=sizes["embedding"],
+        whole_bytes=sizes["whole"],
+        other_bytes=sizes["other"],
+        mtp_bytes=sizes["mtp"],
+        has_vision=isinstance(config.get("vision_config"), dict),
+        scales_its_positions=bool(_rope_factor(text)),
+        linear_heads=tuple(filter(None, (count(text, name) for name in _LINEAR_HEADS))),
+        block_widths=_block_widths(text),
+        cache=attention.cache(text, heads, hidden_size),
         shards=len(weights.files),
         problems=(*weights.problems, *unusable),
     )
+
+
+def shape(folder: Path) -> str:
+    """Return what a model shares with its fine-tunes, its quantisations and its damaged copies."""
+    text = _text_config(_read_config(folder))
+    sizes = attention.layers(text), count(text, "hidden_size", "n_embd", "dim"), count(text, "vocab_size")
+    return f"{text.get('model_type')} {sizes}" if all(sizes) else ""
 
 
 def _read_config(folder: Path) -> dict[str, Any]:
@@ -124,34 +160,43 @@ def _text_config(config: dict[str, Any]) -> dict[str, Any]:
     return config
 
 
-def _count(config: dict[str, Any], *names: str) -> int | None:
-    return next((config[name] for name in names if isinstance(config.get(name), int) and config[name] > 0), None)
-
-
 def _quantization(folder: Path, config: dict[str, Any]) -> tuple[str | None, int | None]:
     settings = config.get("quantization_config") or read_json(folder / "hf_quant_config.json").get("quantization") or {}
     method = settings.get("quant_algo") or settings.get("quant_method")
     groups = (settings.get("config_groups") or {}).values()
     weights = [group.get("weights") or {} for group in groups if isinstance(group, dict)]
-    stated = [_count(each, "bits", "w_bit", "num_bits") for each in (settings, *weights)]
-    named = re.search(r"(?:fp|int)([48])", str(method).lower())
-    return method and str(method).lower(), min(filter(None, stated), default=int(named[1]) if named else None)
+    stated = [count(each, "bits", "w_bit", "num_bits") for each in (settings, *weights)]
+    by_layer = [layer.get("quant_algo") for layer in (settings.get("quantized_layers") or {}).values()]
+    named = [int(bits) for bits in re.findall(r"(?:fp|int|\bw)([48])", " ".join(map(str, [method, *by_layer])).lower())]
+    return method and str(method).lower(), min(filter(None, stated), default=min(named, default=None))
 
 
-def _sort_tensors(weights: Weights, layers: int | None) -> tuple[bool, int]:
-    """Return whether there are MTP tensors, and the bytes of the tensors that are always loaded."""
-    mtp, total = False, 0
+def _rope_factor(config: dict[str, Any]) -> object:
+    scaling = config.get("rope_scaling") or config.get("rope_parameters")
+    return scaling.get("factor") if isinstance(scaling, dict) else None
+
+
+def _block_widths(config: dict[str, Any]) -> tuple[tuple[str, float], ...]:
+    block = (config.get("quantization_config") or {}).get("weight_block_size")
+    if not (isinstance(block, list) and block and isinstance(block[0], int) and block[0] > 0):
+        return ()
+    return tuple((name, width / block[0]) for name in _WIDTHS if (width := count(config, name)))
+
+
+def _sizes(weights: Weights, layers: int | None) -> Counter[str]:
+    """Add the tensors' bytes up by how they are loaded."""
     # Nearly all tensors of a large model are experts, so each group of them is judged once.
     groups: Counter[str] = Counter()
     for name, (dtype, size) in weights.tensors.items():
         groups[name.partition("experts.")[0]] += size // 2 if dtype == "F32" else size
+    sizes: Counter[str] = Counter()
     for group, size in groups.items():
-        if _OTHER_MODALITY.search(group):
-            continue
-        # DeepSeek and GLM keep their MTP layer after the last ordinary one.
         layer = _LAYER.search(group)
-        if _MTP.search(group) or (layers and layer and int(layer[1]) >= layers):
-            mtp = True
+        if _OTHER_MODALITY.search(group):
+            sizes["other"] += size
+        # DeepSeek and GLM keep their MTP layer after the last ordinary one.
+        elif _MTP.search(group) or (layers and layer and int(layer[1]) >= layers):
+            sizes["mtp"] += size
         else:
-            total += size
-    return mtp, total
+            sizes["embedding" if _EMBEDDING.search(group) else "whole" if _WHOLE.search(group) else "split"] += size
+    return sizes

@@ -24,4 +24,8 @@ def unchanged(request: Request, report: Report) -> Result | None:
     plan = decide(request, services, host)
     for warning in plan.warnings:
         report.warn(warning)
-    return None if plan.pending or plan.complaints else result.of(request.operation, plan.changes, report, {})
+    return (
+        None
+        if plan.pending or plan.complaints or plan.silent
+        else result.of(request.operation, plan.changes, report, {})
+    )

@@ -9,6 +9,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
 from .._adoption import discovery, drift, observation, original
+from .._checks.outcome import overall
 from .._errors import Failure
 from .._host import processes
 from .._http import Client
@@ -25,6 +26,8 @@ from .._sglang.flags import Flags, first_reading, is_secret, value_of
 from .._systemd import control
 
 _PATIENCE = 1.5
+# The checks were not made on what serves now, or nothing does.
+_OUTDATED = "outdated"
 
 
 @dataclass(frozen=True)
@@ -80,8 +83,7 @@ def rows(wanted: Sequence[Service], report: Report) -> list[Row]:
 
 def _deployed(old: Deployment, wanted: Service | None, report: Report) -> Described:
     report.redact.add(old.secrets())
-    live, edit = old.live, drift.of(old)
-    outcomes = {check.status for check in live.checks}
+    live, edit, verdict = old.live, drift.of(old), overall(old.live.checks)
     differences = _differences(wanted, old) if wanted else []
     remarks = [f"edited by hand in {edit}"] if edit else []
     if old.status.up and not (old.enabled or old.held_back or old.unrecorded):
@@ -95,7 +97,7 @@ def _deployed(old: Deployment, wanted: Service | None, report: Report) -> Descri
         gpus=live.gpus,
         revision=live.number,
         verified_at=live.verified_at,
-        verification=next((status for status in ("failed", "inconclusive", "passed") if status in outcomes), None),
+        verification=verdict if verdict in (None, "failed") or old.is_as_verified else _OUTDATED,
         matches_unit=(old.runs_its_revision and not edit and old.altered_keys is None)
         if old.status.state == "active"
         else None,
@@ -132,6 +134,7 @@ def _of_process(pid: int, report: Report) -> Described:
 
 def _in_unit(row: Row, unit: str, status: control.Status) -> Row:
     state = {"active": "running", "inactive": "stopped"}.get(status.state, status.state)
+    state = "frozen" if any(map(processes.is_suspended, status.pids())) else state
     return replace(row, name=observation.name_for(unit), unit=unit, state=state, pid=status.main_pid or None)
 
 
@@ -168,4 +171,6 @@ def _probe(described: Described) -> Row:
             if server.is_ready(client, _PATIENCE, may_generate=False):
                 row = replace(row, ready=True)
                 row = replace(row, load=server.load(client))
-    return row
+                row = replace(row, state="frozen", ready=False) if server.is_stuck(client) else row
+    is_refuted = row.verification in ("passed", "inconclusive") and not row.ready
+    return replace(row, verification=_OUTDATED) if is_refuted else row

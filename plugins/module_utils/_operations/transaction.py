@@ -29,7 +29,7 @@ from .._service.request import Action, Operation, Request, Result, RollbackResul
 from .._service.service import parse_all
 from .._service.store import interpreters_in_use
 from .._sglang.server import is_live
-from . import result
+from . import result, waiting
 from .planning import make_plan
 
 
@@ -44,7 +44,9 @@ def answer(request: Request, report: Report, *, check_mode: bool) -> object:
         if _paths.HANDOVER.exists():
             return None
         plan = make_plan(request, report, check_mode=False)
-        has_work = plan.pending or plan.complaints or (request.operation is Operation.VERIFY and plan.changes)
+        has_work = (
+            plan.pending or plan.complaints or plan.silent or (request.operation is Operation.VERIFY and plan.changes)
+        )
         return None if has_work else result.of(request.operation, plan.changes, report, {})
 
     only_looks = check_mode or request.operation is Operation.PREPARE_ROLLBACK
@@ -84,7 +86,7 @@ class Transaction:
         self._request, self._held, self._report, self._check_mode = request, plan.held, report, check_mode
         self._changes = {change.name: change for change in plan.changes}
         self._done: dict[str, Done] = {}
-        self._fetched, self._complaints = False, plan.complaints
+        self._fetched, self._complaints, self._silent = False, plan.complaints, plan.silent
         self._sick: set[str] = set()
 
     def run(self) -> Result:
@@ -107,6 +109,8 @@ class Transaction:
             if failures:
                 raise Failure("\n".join(failures))
             return
+        for old in self._silent:
+            waiting.until_it_listens(old, self._changes[old.store.name].service.policy, self._report, self._check_mode)
         if not (self._check_mode or operation is Operation.PREPARE):
             self._prepare(validator)
             self._apply(validator)
@@ -164,11 +168,11 @@ class Transaction:
         old = change.old
         if not old or old.status.state != "active":
             return "it is not running"
-        target = verification.Target(change.name, old.live.url, old.keys, Process(old.status.main_pid).alive)
-        checked, failures = verification.verify(target, old.live, change.service.policy.expect, self._report)
-        if not checked.outlived_its_checks:
-            reached = {check.name for check in checked.checks} | {"same_process"}
-            checked = replace(checked, checks=[*checked.checks, *(c for c in old.live.checks if c.name not in reached)])
+        target = verification.Target(change.name, old.live.url, old.keys, old.status, Process(old.status.main_pid))
+        expect = change.service.policy.expect
+        # Nothing is excused here, since nothing is being changed.
+        against = replace(verification.baseline(old.live, old.live, expect), latest=())
+        checked, failures = verification.verify(target, old.live, expect, self._report, against)
         if not self._check_mode and not old.unrecorded:
             # A fault recorded now is not held against the next change, unless that change touches it.
             old.store.put(verification.worth_keeping(checked, old.live))

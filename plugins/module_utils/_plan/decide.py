@@ -17,6 +17,8 @@ from .._sglang.flags import Flags
 from . import claims, consent
 from .change import Change
 
+# A server that fails one of these gives its clients nothing of use.
+_ANSWERING = ("generation", "responsive", "fingerprint")
 _CURE_FOR_DAMAGE = (
     "Its server is left alone. Restore the file from a backup, or roll it out with state: absent and then anew."
 )
@@ -29,6 +31,8 @@ class Plan:
     held: dict[str, claims.Claim]
     warnings: tuple[str, ...]
     complaints: tuple[str, ...] = ()
+    # With nothing to change, these servers are awaited.
+    silent: tuple[Deployment, ...] = ()
 
     @property
     def pending(self) -> list[Change]:
@@ -51,8 +55,10 @@ def decide(request: Request, services: Sequence[Service], host: Snapshot) -> Pla
         claims.refuse_clashes(changes, plan.held)
     elif not plan.pending:
         # One broken service must not stand in the way of other changes, so only an idle run fails over it.
-        for change in changes:
-            _require_not_crashing(change)
+        running = [change.old for change in changes if change.old and change.service.runs]
+        for old in running:
+            _require_not_broken(old, is_being_verified=request.operation is Operation.VERIFY)
+        return replace(plan, silent=tuple(old for old in running if old.status.up and not old.is_listening))
     return plan
 
 
@@ -259,9 +265,15 @@ def _warnings(change: Change) -> Iterator[str]:
         yield "should this change fail, the hand-written unit returns with its old key."
 
 
-def _require_not_crashing(change: Change) -> None:
+def _require_not_broken(old: Deployment, *, is_being_verified: bool) -> None:
     """A restart would not help such a server, and it may be about to recover."""
-    if (old := change.old) and change.service.runs and old.is_crashing:
-        log = f"-u {old.slot.public}" if old.unrecorded else f"-t sglang-{change.name}"
-        crashes = f"after {old.status.restarts} crash(es)"
-        raise Failure(f"{change.name}: it is not serving, {crashes}: see journalctl {log}")
+    name = old.store.name
+    if old.is_crashing:
+        log = f"-u {old.slot.public}" if old.unrecorded else f"-t sglang-{name}"
+        raise Failure(f"{name}: it is not serving, after {old.status.restarts} crash(es): see journalctl {log}")
+    faults = [check for check in old.live.checks if check.status == "failed" and check.name in _ANSWERING]
+    if faults and old.status.main_pid == old.live.verified_pid and not is_being_verified:
+        raise Failure(
+            f"{name}: at its last verification, the check {faults[0].name} failed: {faults[0].message}. "
+            "Change or restart it, or run the playbook verify if it has recovered"
+        )

@@ -13,9 +13,11 @@ from .._gpu.nvidia import driver_mismatch
 from .._host import memory, nvidia
 from .._plan.change import Change
 from .._report import Report
+from .._service import settings
 from .._service.request import Action
 from .._service.revision import Revision
 from .._sglang import cuda, fit, resources
+from .._sglang.subjects import is_untouched
 
 
 def require_working_driver(change: Change) -> None:
@@ -41,14 +43,21 @@ def require_cuda(change: Change, python: str, report: Report, **identity: Any) -
         report.warn(f"{change.name}: {warning}")
 
 
-def require_fit(revision: Revision) -> list[str]:
+def require_fit(revision: Revision, change: Change) -> fit.Review:
     """Refuse a revision that cannot fit, and return warnings about one that may not."""
     gpus = [gpu for gpu in nvidia.gpus() if gpu.index in revision.gpus]
     hardware = fit.Hardware([gpu.total for gpu in gpus if gpu.total], memory.limit(), memory.available())
-    found = fit.review(revision.flags, hardware)
+    expect, live = change.service.policy.expect, change.live
+    is_as_before = (
+        live
+        and is_untouched("kv_pool", settings.touched(live.settings, revision.settings))
+        and live.model == revision.model
+    )
+    judges = change.action is not Action.ROLLBACK and not is_as_before and "kv_pool" not in (expect.get("skip") or ())
+    found = fit.review(revision.flags, hardware, fit.Demands(revision.env, expect.get("min_kv_tokens"), judges))
     if len(gpus) > 1:
         usage = shutil.disk_usage(resources.SHARED_MEMORY)
-        found += resources.shared_memory(usage.total, usage.free)
+        found.warnings.extend(resources.shared_memory(usage.total, usage.free))
     return found
 
 

@@ -23,10 +23,11 @@ from .._service.revision import Revision
 from .._service.slots import Slot
 from .._service.store import Prepared, prepared_path
 from .._sglang import command as sglang
+from .._sglang import files
 from .._sglang.flags import argv
 from .._sglang.validation import Installation, Validation
 from .._systemd import control
-from . import build_revision, hardware
+from . import build_revision, hardware, parser_trial
 
 _GOOD_FOR_SECONDS = 900
 
@@ -104,16 +105,27 @@ class Validator:
         local = [model for model in models if model.startswith("/")]
         if missing := [model for model in local if not os.path.exists(model)]:
             raise Refused(f"the model {missing[0]} does not exist on this host")
-        for warning in hardware.require_fit(revision):
+        review, readable = hardware.require_fit(revision, change), [*local, *self._files_named(revision)]
+        for warning in review.warnings:
             self.report.warn(f"{change.name}: {warning}")
-        readable = [*local, *sglang.files(revision.flags)]
+        parser_trial.require_fitting(change, revision, self.report)
         validation.submit(argv(revision.flags | change.keys, revision.grammar), readable, resolve=local == models)
         self._verdicts[change.name] = validation
         slot = Slot(change.name, "a", change.store.adopted)
         for name, text in {slot.unit: slot.text(revision), **unit_text.companions(change.name, revision)}.items():
             control.verify(name, text)
         how_far = "validated" if local == models else "flags validated; the model is not downloaded"
+        if review.kv_tokens is not None:
+            how_far += f"; about {round(review.kv_tokens, -3):,} tokens will fit in the KV pool"
         return replace(change, revision=revision, validated=how_far)
+
+    def _files_named(self, revision: Revision) -> list[str]:
+        named = files.named(revision.flags)
+        for flag, path in named:
+            # A hook of the operator's may be what makes it.
+            if not (os.path.lexists(path) or revision.own_hooks):
+                raise Refused(f"--{flag} names {path}, which does not exist on this host")
+        return [path for _flag, path in named if os.path.lexists(path)]
 
 
 def remember(change: Change) -> None:
@@ -138,7 +150,7 @@ def _recalled(change: Change, wanted: bool) -> Change | None:
     if revision.altered_paths() or revision.moved_links() or not os.path.exists(revision.python):
         return None
     # The GPUs or the model may have changed meanwhile. The warnings have been given already.
-    hardware.require_fit(revision)
+    hardware.require_fit(revision, change)
     config = settings.interpret(change.service, revision.python, revision.grammar, revision.chosen)
     return _reread_old(replace(change, config=config, revision=revision, validated="validated"), revision)
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from .._checks.outcome import Outcome
+from .._checks.outcome import Fingerprint, Outcome
 from .._digest import digest, fingerprint
 from .._sglang import command as sglang
 from .._sglang import exposure
@@ -90,11 +90,15 @@ class Revision:
     hand_written: HandWritten | None = None
     # Whatever follows a variant of `compare` takes its place in the history.
     trial: bool = False
-    # These three describe the latest verification.
+    # These four describe the latest verification.
     verified_at: float | None = None
     expect: dict[str, Any] = field(default_factory=dict)
     checks: list[Outcome] = field(default_factory=list)
-    # A later verification competes with clients, so it does not replace these tokens per second.
+    verified_pid: int | None = None
+    # Its successor is held to these, from its commit.
+    committed: list[Outcome] = field(default_factory=list)
+    behaviour: Fingerprint | None = None
+    shape: str = ""
     committed_speed: float | None = None
 
     @property

@@ -68,6 +68,7 @@ class Deployment:
     # Between its crashes, such a server is "active".
     is_crashing: bool = False
     is_suspended: bool = False
+    is_listening: bool = True
     enabled: bool = True
     # It is to be enabled again, since only `state: stopped` has disabled it.
     held_back: bool = False
@@ -92,8 +93,16 @@ class Deployment:
         return bool(self.edited_files or self.drop_ins)
 
     @property
+    def is_as_verified(self) -> bool:
+        """Tell whether the latest checks hold for what serves: the same process, or one started from the same files."""
+        is_alike = self.runs_its_revision and not (
+            self.altered_paths or self.has_hand_edits or self.altered_keys is not None
+        )
+        return self.is_healthy and (is_alike or self.status.main_pid == self.live.verified_pid)
+
+    @property
     def is_healthy(self) -> bool:
-        return self.status.state == "active" and not (self.is_crashing or self.is_suspended)
+        return self.status.state == "active" and self.is_listening and not (self.is_crashing or self.is_suspended)
 
     def secrets(self) -> list[str]:
         keys = [*self.keys.values(), *(self.altered_keys or {}).values(), *sglang.private(self.live.flags).values()]
@@ -145,10 +154,6 @@ def is_serving(status: control.Status, default_port: int = SERVICE_PORT) -> bool
     return bool(sockets.held_by(pids, sockets.on_port(launch_line.running_port(pids) or default_port)))
 
 
-def is_crashing(status: control.Status, live: Revision) -> bool:
-    return bool(status.restarts) and not is_serving(status, live.port)
-
-
 def _store(name: str) -> tuple[Store, bool]:
     """Return the store, and whether it had to be rebuilt."""
     store = None
@@ -174,7 +179,7 @@ def _deployment(store: Store, slot: Slot, status: control.Status, going_back: bo
     command = slot.command(live)
     arguments = command[command.index(live.python) + 1 :]
     keys, on_disk = {name: store.keys.get(name, []) for name in live.key_names}, slot.keys()
-    enabled = bool(slot.boot_links())
+    enabled, is_listening = bool(slot.boot_links()), is_serving(status, live.port)
     return Deployment(
         store,
         live,
@@ -184,7 +189,8 @@ def _deployment(store: Store, slot: Slot, status: control.Status, going_back: bo
         has_unit=slot.file.exists(),
         has_runtime=is_built(live.python),
         runs_its_revision=running[-len(arguments) :] == arguments,
-        is_crashing=is_crashing(status, live),
+        is_crashing=bool(status.restarts) and not is_listening,
+        is_listening=is_listening,
         is_suspended=any(map(processes.is_suspended, status.pids())),
         enabled=enabled,
         # Release 0.1.0 kept its link when it stopped a service, whereas `systemctl disable` removes that.

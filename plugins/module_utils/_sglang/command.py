@@ -4,7 +4,6 @@
 from __future__ import annotations
 
 import json
-import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -85,11 +84,6 @@ def version_objections(version: str, flags: Flags) -> list[str]:
     if version.startswith("0.") and API_KEY in flags and has_several_front_ends(flags):
         return ["before 1.0, --tokenizer-worker-num above 1 cannot be combined with an api_key."]
     return []
-
-
-def files(flags: Flags) -> list[str]:
-    """List the existing files that the flags name."""
-    return [word for words in flags.values() for word in words if word.startswith("/") and os.path.isfile(word)]
 
 
 def cache_variables(folder: Path) -> dict[str, str]:

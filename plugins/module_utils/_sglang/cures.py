@@ -49,6 +49,44 @@ _CURES = (
         f"The CUDA toolkit is incomplete, or too old for this GPU. {TOOLKIT_CURE}",
     ),
     (
+        r"unsupported GNU version",
+        "This CUDA toolkit does not take the host's compiler. Install an older g++, and name it in env as NVCC_CCBIN.",
+    ),
+    (r"Killed signal terminated", "The compiler ran out of memory. Set MAX_JOBS in env to a small number."),
+    (r"Python\.h: No such file", "Install the headers of the runtime's Python, such as python3-dev."),
+    (
+        r"(?:creating|extend|open|allocate).*(?:/dev/shm|shared memory segment)|/dev/shm.*No space left",
+        "/dev/shm is too small or full. NCCL needs several GB there; check it inside the container.",
+    ),
+    (r"No space left on device", "A disk is full. Check the service's caches, where compiled kernels are kept."),
+    (
+        r"no kernel image is available|is not compatible with the current PyTorch",
+        "These kernels were not built for this GPU. Use a release of SGLang, sgl-kernel and torch that supports it.",
+    ),
+    (
+        r"Unsupported architecture|(?:only supported on|requires) (?:SM|sm_?|compute capability )\d",
+        "This kernel does not support the GPU. Choose another attention-backend or moe-runner-backend, such as triton.",
+    ),
+    (
+        r"PTX was compiled with an unsupported toolchain",
+        "The CUDA toolkit is newer than the driver. Upgrade the driver, or name an older toolkit in env as CUDA_HOME.",
+    ),
+    (
+        r"CPU number \d+ is not eligible",
+        "SGLang pins itself to CPUs that its container lacks. Take SGLANG_SET_CPU_AFFINITY out of env.",
+    ),
+    (
+        r"attaching to shared memory segment .*\(size 0\)",
+        "NCCL fails on a NUMA node that has no CPUs or memory for it. Set NCCL_CUMEM_HOST_ENABLE: 0 in env.",
+    ),
+    (r"Duplicate GPU detected", "Two ranks were given one GPU. Check gpus against tp-size."),
+    (r"Too many open files", "Raise the limit of open files: LimitNOFILE under Service in unit."),
+    (
+        r"greater than the derived context_length",
+        "The model or its draft is made for a shorter context. Lower context-length, or set "
+        "SGLANG_ALLOW_OVERWRITE_LONGER_CONTEXT_LEN: 1 in env.",
+    ),
+    (
         r"ninja: build stopped|Ninja build failed",
         "A kernel could not be compiled. Check that the CUDA toolkit is the release that torch was built for, that a "
         "C++ compiler and Python's headers are installed, and that the host had memory and disk to spare.",
@@ -72,7 +110,8 @@ _CURES = (
         "Another process holds memory on one of the GPUs. Find it with nvidia-smi, and stop it or choose other GPUs.",
     ),
     (
-        r"Capture cuda graph failed|CUDA out of memory|OutOfMemoryError|CUDA error: out of memory",
+        r"CUDA out of memory|OutOfMemoryError|(?:CUDA error|graph failed): out of memory"
+        r"|(?i:cuda failure).*out of memory|CUBLAS_STATUS_ALLOC_FAILED",
         "Too little GPU memory is left beside the static pool. Lower mem-fraction-static, or the largest batch size "
         "of the CUDA graphs. If it happened while loading weights, use more GPUs.",
     ),
@@ -86,21 +125,19 @@ _CURES = (
         "Another process holds the port. Find it with `ss -ltnp`, and stop it or choose another port.",
     ),
     (
-        r"Could not find nvcc|CUDA_HOME|cuda_home is not None|nvcc.*(?:not found|No such file)|No such file.*nvcc",
+        r"Could not find nvcc|CUDA_HOME .*not (?:set|found|exist)|cuda_home is not None"
+        r"|nvcc.*(?:not found|No such file)|No such file.*nvcc",
         f"Kernels are compiled on first use and need nvcc. {TOOLKIT_CURE}",
     ),
     (
-        r"(?i:ninja)|Python\.h|Failed to find C compiler|c\+\+: (?:command )?not found",
+        r"No such file or directory: 'ninja'|Ninja is required|ninja: (?:command )?not found"
+        r"|Failed to find C compiler|c\+\+: (?:command )?not found",
         "A kernel could not be compiled. The service needs ninja on its PATH, a C++ compiler and Python's headers.",
     ),
     (r"libnuma\.so", "Install the system package libnuma1."),
     (
-        r"/dev/shm|shared memory segment",
-        "/dev/shm is too small or full. NCCL needs several GB there; check it inside the container.",
-    ),
-    (
         r"No CUDA GPUs|Found no NVIDIA driver|No accelerator|CUDA unknown error|CUDA driver initialization failed"
-        r"|libcuda\.so|invalid device ordinal",
+        r"|libcuda\.so\S*: cannot open|invalid device ordinal",
         "The service does not see its GPUs. Check the GPU selection against tp-size, that nvidia-uvm is loaded on "
         "the host, and that the container has every /dev/nvidia* device.",
     ),
@@ -108,7 +145,8 @@ _CURES = (
         r"driver.* too old|driver version is insufficient|Driver/library version mismatch",
         "The NVIDIA driver does not fit this build of CUDA. Upgrade it, to the same version on host and container.",
     ),
-    (r"NCCL error|ncclSystemError|ncclUnhandledCudaError", f"Set NCCL_DEBUG: INFO in env for details. {_P2P}"),
+    (r"(?i:peer access|peer mapping|p2p\.cc)|Watchdog caught collective", _P2P),
+    (r"NCCL error|ncclSystemError|ncclUnhandledCudaError", "Set NCCL_DEBUG: INFO in env, and NCCL will log the cause."),
     (
         r"ProxyError|<Response \[(?:403|407|50[234])\]>",
         "The server's warm-up request to itself probably went through a proxy. Add its address to no_proxy in env.",
@@ -118,7 +156,10 @@ _CURES = (
         "The model was not found. Check the path, and that the service's user can read it.",
     ),
     (r"GatedRepo|gated repo", "The model is gated. Accept its licence on Hugging Face and supply a token."),
-    (r"trust_remote_code", "The model brings its own code. If you trust it, set trust-remote-code: true in args."),
+    (
+        r"(?:pass|set).{0,40}trust_remote_code",
+        "The model brings its own code. If you trust it, set trust-remote-code: true in args.",
+    ),
     (
         r"SafetensorError|deserializing header",
         "A shard is damaged or incomplete. Download the model again.",
@@ -127,7 +168,7 @@ _CURES = (
         r"does not recognize this architecture|has no SGlang implementation|architectures .* are not supported",
         "This version of SGLang does not know the model's architecture. Use a newer one.",
     ),
-    (r"is not divisible by|size mismatch", "The model does not split this way. Check tp-size and the draft model."),
+    (r"is not divisible by", "The model does not split this way. Choose another tp-size, or ep-size for its experts."),
     (
         r"watchdog timeout",
         f"A forward pass stalled. If it was compiling kernels, raise watchdog-timeout; with several GPUs, "
@@ -137,8 +178,11 @@ _CURES = (
         r"device-side assert|illegal memory access|probability tensor contains",
         "A kernel computed invalid values. Try another attention or MoE backend, or turn off speculation.",
     ),
-    (r"No space left on device", "A disk is full. Check the service's home, where compiled kernels are kept."),
     (r"PermissionError|Read-only file system", "The service's user may not use this path. Grant access or move it."),
+    (
+        r"lib(?:nvrtc|cudart|cublas|cudnn|nccl)\S*\.so\S*: cannot open",
+        "A package was built for another release of CUDA than torch. Install the build that matches, in the runtime.",
+    ),
     (
         r"ModuleNotFoundError|ImportError|No module named|shared object file|shared libraries",
         "A package or library is missing or of the wrong version. Add it to the runtime.",

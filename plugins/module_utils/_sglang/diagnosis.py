@@ -5,11 +5,11 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from .cures import STALL_CURES, cure_for, starved_pool
 
-_ERROR_LENGTH = 600
+_ERROR_LENGTH, _MESSAGE_LENGTH = 900, 20_000
 
 _STAGES = (
     (r"server_args=", "importing"),
@@ -45,6 +45,25 @@ _GENERIC = re.compile(
 )
 _COMPILER_ERROR = re.compile(
     r"^\S+: (?:fatal |catastrophic )?error(?: #\S+)?: |^(?:nvcc|ptxas) .*(?:fatal|error) +: |ld: cannot find"
+    r"|fatal error: Killed signal"
+)
+_BUILD = re.compile(r"(?i:ninja)|nvcc|ptxas|\b(?:gcc|g\+\+|cc)'|[Cc]ompilation failed|Error building extension")
+_LINES_BEFORE = 200
+_FRAME = re.compile(r'\s*File "(.+)", line (\d+)')
+# Libraries append this advice to every error, whatever its cause.
+_BOILERPLATE = re.compile(
+    r"CUDA kernel errors might be|For debugging consider|Compile with `?TORCH_USE_CUDA_DSA|Search for `cuda"
+    r"|Possible solutions:|\d\. (?:set|disable) |Open an issue on GitHub|Exception raised from|frame #\d"
+)
+_UNDERSTANDS = re.compile(
+    r"is not eligible|could finish the model loading|ProxyError|GatedRepo|is not a local folder|Repo id must be"
+    r"|does not recognize this architecture|Ninja build failed"
+)
+_STAMPED = re.compile(r"\[\d{4}-")
+# systemd, torch and Python's own processes write between the lines of a message.
+_OTHER_SPEAKER = re.compile(
+    r"^\S+\.service: |^(?:Stopp|Start)(?:ed|ing) |^Failed to start |^(?:\[rank\d+\]:)?\[[WEI]\d|^Process \S+:$"
+    r"|^Exception ignored|^INFO[: ]|^ERROR: "
 )
 _STOP_NOISE = ("KeyboardInterrupt", "asyncio.exceptions.CancelledError", "SystemExit")
 
@@ -54,6 +73,8 @@ class Diagnosis:
     stage: str
     error: str
     cure: str
+    # A Python error was raised in this file and line.
+    place: str = ""
 
 
 @dataclass
@@ -61,7 +82,26 @@ class _Finding:
     number: int
     text: str
     fatal: bool = False  # SGLang itself said that this ended it.
-    context: str = ""  # This holds the rest of the message, and the exceptions that wrapped it.
+    place: str = ""
+    # These are the whole message of the root error, and then that of each exception that wrapped it.
+    messages: list[str] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        self.messages = [self.text]
+
+    @property
+    def cure(self) -> str:
+        """A wrapper's advice is a guess, so only one that is known to have understood its cause is heard."""
+        root, *wrappers = self.messages
+        return cure_for(root) or cure_for("\n".join(filter(_UNDERSTANDS.search, wrappers)))
+
+    @property
+    def error(self) -> str:
+        root, *wrappers = self.messages
+        gist = root.partition("\n")[0].partition(": ")[2]
+        # A wrapper that only repeats its cause adds nothing.
+        news = [each.partition("\n")[0] for each in wrappers if not (gist and gist in each)][:1]
+        return _shortened(root) + "".join(f"\nwhich led to {_shortened(each)}" for each in news)
 
 
 def stage_of(line: str) -> str | None:
@@ -78,13 +118,13 @@ def diagnose(lines: Iterable[str]) -> Diagnosis:
     progress = max((number for number, line in enumerate(log) if stage_of(line) not in (None, "ready")), default=-1)
     findings = [finding for finding in _findings(log) if finding.fatal or finding.number > progress]
     real = [finding for finding in findings if not _GENERIC.search(finding.text)]
-    known = [finding for finding in real if finding.fatal or cure_for(finding.text + finding.context)]
+    known = [finding for finding in real if finding.fatal or finding.cure]
     if first := next(iter(known or real or findings), None):
         if "address already in use" in first.text.lower() and stage == "ready":
             stage = "starting the HTTP server"  # The port's holder answered the warm-up.
         if compiler := _compiler_error(first, log):
             return Diagnosis(stage, compiler[:_ERROR_LENGTH], cure_for(f"{compiler}\nninja: build stopped"))
-        return Diagnosis(stage, first.text[:_ERROR_LENGTH], cure_for(first.text + first.context))
+        return Diagnosis(stage, first.error, first.cure, first.place)
     return Diagnosis(stage, *starved_pool(log))
 
 
@@ -96,9 +136,17 @@ def stall_cure(lines: Iterable[str]) -> str:
 
 def _compiler_error(finding: _Finding, log: list[str]) -> str | None:
     """A failed build's exception only names ninja. The cause follows it, among command lines of any length."""
-    if "ninja" not in f"{finding.text}{finding.context}".lower():
+    if not any(map(_BUILD.search, finding.messages)):
         return None
-    return next((line.strip() for line in log[finding.number :] if _COMPILER_ERROR.search(line)), None)
+    # A compiler that writes to the log itself has spoken before the exception.
+    lines = [*log[finding.number :], *reversed(log[max(0, finding.number - _LINES_BEFORE) : finding.number])]
+    return next((line.strip() for line in lines if _COMPILER_ERROR.search(line)), None)
+
+
+def _shortened(message: str) -> str:
+    """Keep both ends, since NCCL and loaders of libraries name the cause last."""
+    half = _ERROR_LENGTH // 2
+    return message if len(message) <= _ERROR_LENGTH else f"{message[:half]} [...] {message[-half:]}"
 
 
 def _cleaned(lines: Iterable[str]) -> Iterator[str]:
@@ -111,34 +159,38 @@ def _last_stage(log: list[str]) -> str:
     return next(filter(None, map(stage_of, reversed(log))), "starting Python")
 
 
-def _findings(log: list[str]) -> Iterator[_Finding]:
-    """Yield each error in order. A chain of tracebacks is one error: its root, in the context of the rest."""
+def _findings(log: list[str]) -> list[_Finding]:
+    """List the errors in order. A chain of tracebacks is one error: its root, in the context of the rest."""
+    found: list[_Finding] = []
+    # The lines that follow an exception are its message, until the log or another traceback speaks.
     current: _Finding | None = None
-    in_traceback = chained = fatal = False
+    in_traceback = in_message = chained = fatal = False
+    place = ""
     for number, raw in enumerate(log):
-        line = _PREFIX.sub("", raw).rstrip()
-        stamped = raw.startswith("[2")
+        line, stamped = _PREFIX.sub("", raw).rstrip(), bool(_STAMPED.match(raw))
         if line.startswith(_CHAINED):
-            chained = True
+            chained, in_message = True, False
         elif _TRACEBACK in line:
-            in_traceback = True
-            fatal = bool(_FATAL_TRACEBACK.search(line))
+            in_traceback, in_message, fatal = True, False, bool(_FATAL_TRACEBACK.search(line))
             if fatal and not chained:
-                yield _Finding(number, line.partition(": Traceback")[0], fatal)
+                found.append(_Finding(number, line.partition(": Traceback")[0], fatal))
+        elif in_traceback and (frame := _FRAME.match(line)):
+            place = f"{frame[1]}, line {frame[2]}"
         elif in_traceback and not stamped and _EXCEPTION.match(line):
-            in_traceback = False
             if chained and current:
-                current.context += f"\n{line}"
-            elif not line.startswith(_STOP_NOISE):
-                current = _Finding(number, line, fatal)
-                yield current
-            chained = False
-        elif not line or line.startswith(" ") or _HARMLESS.search(line):
+                current.messages.append(line)
+            else:
+                current = None if line.startswith(_STOP_NOISE) else _Finding(number, line, fatal, place)
+                found += [current] if current else []
+            in_traceback, in_message, chained, place = False, True, False, ""
+        elif not line or _BOILERPLATE.match(line) or _HARMLESS.search(line):
             continue
-        elif _FATAL.search(line) or _GENERIC.search(line):
-            current = _Finding(number, line)
-            yield current
-        elif stamped:
-            current = None
-        elif current and len(current.context) < _ERROR_LENGTH:
-            current.context += f"\n{line}"
+        elif current and in_message and not stamped and not _OTHER_SPEAKER.search(line):
+            if len(current.messages[-1]) < _MESSAGE_LENGTH:
+                current.messages[-1] += f"\n{line}"
+        elif not line.startswith(" ") and (_FATAL.search(line) or _GENERIC.search(line)):
+            found.append(current := _Finding(number, line))
+            in_message = not stamped and not _OTHER_SPEAKER.search(line)
+        else:
+            in_message = False
+    return found

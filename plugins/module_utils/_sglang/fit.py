@@ -3,13 +3,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from .._errors import Refused
 from .._models.checkpoint import Model, inspect, read_model
+from . import pool
+from .cures import KV_CURE, pool_is_starved
 from .flags import Flags, number
+from .pool import size
 
 _GIB = 1 << 30
 _HICACHE_RESERVE = 10 * _GIB
@@ -17,6 +20,7 @@ _USUAL_STATIC_FRACTION = 0.9
 _OFFLOADING = ("cpu-offload-gb", "offload-group-size", "kt-weight-path", "ple-offload-embedding", "engram-config")
 # Other loaders take their weights from elsewhere, or in a layout of their own.
 _FROM_THE_FOLDER = ("auto", "safetensors", "pt", "fastsafetensors", "instanttensor", "runai_streamer", "mistral")
+_LONGER_CONTEXT = "SGLANG_ALLOW_OVERWRITE_LONGER_CONTEXT_LEN"
 _USE_TARGET_STATES = ("EAGLE", "EAGLE3", "NEXTN", "DFLASH")
 
 
@@ -33,14 +37,46 @@ class Finding:
     message: str
 
 
-def review(flags: Flags, hardware: Hardware) -> list[str]:
-    """Refuse what cannot work, and return warnings. A model that is no local folder is left to SGLang."""
-    model = _local(flags, "model-path", "load-format")
-    draft = _local(flags, "speculative-draft-model-path", "speculative-draft-load-format")
-    findings = assess(model, draft, flags, hardware) if model else []
+@dataclass(frozen=True)
+class Demands:
+    """These parts of a service, beside its flags, decide what is a mistake."""
+
+    env: Mapping[str, str] = field(default_factory=dict)
+    min_kv_tokens: int | None = None
+    # The check of the pool would fail the change.
+    judges_the_pool: bool = False
+
+
+@dataclass(frozen=True)
+class Review:
+    warnings: list[str]
+    kv_tokens: int | None
+
+
+def review(flags: Flags, hardware: Hardware, demands: Demands | None = None) -> Review:
+    """Refuse what cannot work. A model that is no local folder is left to SGLang."""
+    if not (model := _local(flags, "model-path", "load-format")):
+        return Review([], None)
+    draft = draft_of(flags)
+    findings = assess(model, draft, flags, hardware, demands)
     if certain := [finding.message for finding in findings if finding.certain]:
         raise Refused("; ".join(certain))
-    return [finding.message for finding in findings]
+    return Review([finding.message for finding in findings], kv_tokens(model, draft, flags, hardware))
+
+
+def draft_of(flags: Flags) -> Model | None:
+    return _local(flags, "speculative-draft-model-path", "speculative-draft-load-format")
+
+
+def kv_tokens(model: Model, draft: Model | None, flags: Flags, hardware: Hardware) -> int | None:
+    gpu = _gpu_bytes(flags, hardware)
+    return pool.tokens(model, draft, flags, gpu) if gpu else None
+
+
+def _gpu_bytes(flags: Flags, hardware: Hardware) -> int:
+    """Return 0 where the GPUs' size says nothing."""
+    is_elsewhere = flags.get("device") == ["cpu"] or any(name in flags for name in _OFFLOADING)
+    return 0 if is_elsewhere else min(hardware.gpu_bytes, default=0)
 
 
 def _local(flags: Flags, path_flag: str, format_flag: str) -> Model | None:
@@ -51,8 +87,12 @@ def _local(flags: Flags, path_flag: str, format_flag: str) -> Model | None:
     return inspect(path) if loader in _FROM_THE_FOLDER else read_model(path)
 
 
-def assess(model: Model, draft: Model | None, flags: Flags, hardware: Hardware) -> list[Finding]:
-    findings = [*_heads(model, flags), *_weights(model, draft, flags, hardware), *_draft(model, draft, flags)]
+def assess(
+    model: Model, draft: Model | None, flags: Flags, hardware: Hardware, demands: Demands | None = None
+) -> list[Finding]:
+    demands = demands or Demands()
+    findings = [*_heads(model, flags), *_blocks(model, flags), *_weights(model, draft, flags, hardware, demands)]
+    findings += [*_draft(model, draft, flags), *_short_draft(model, draft, flags, demands.env)]
     if "json-model-override-args" in flags or "decrypted-config-file" in flags:
         # The config that we read is not the one that will be used.
         findings = [Finding(False, finding.message) for finding in findings]
@@ -60,47 +100,74 @@ def assess(model: Model, draft: Model | None, flags: Flags, hardware: Hardware) 
 
 
 def _heads(model: Model, flags: Flags) -> Iterator[Finding]:
-    heads, kv_heads, tp = model.attention_heads, model.kv_heads, _size(flags, "tp-size")
+    heads, kv_heads, tp = model.attention_heads, model.kv_heads, size(flags, "tp-size")
     # On the CPU, SGLang pads the heads.
     if not heads or flags.get("device") == ["cpu"]:
         return
-    groups = _size(flags, "dp-size" if "enable-dp-attention" in flags else "attn-dp-size") * _size(
-        flags, "attn-cp-size"
-    )
-    ranks = max(1, tp // groups)
+    ranks = pool.attention_ranks(flags)
 
-    def kv_splits(ways: int) -> bool:
-        return model.mla or not kv_heads or kv_heads % ways == 0 or ways % kv_heads == 0
+    def obstacle(ways: int) -> str | None:
+        if heads % ways:
+            return f"{heads} attention heads"
+        if not (model.mla or not kv_heads or kv_heads % ways == 0 or ways % kv_heads == 0):
+            return f"{kv_heads} KV heads"
+        return next((f"{each} linear attention heads" for each in model.linear_heads if each % ways), None)
 
-    if heads % ranks or not kv_splits(ranks):
-        what = f"{heads} attention heads" if heads % ranks else f"{kv_heads} KV heads"
-        fitting = ", ".join(str(ways * groups) for ways in range(1, 17) if heads % ways == 0 and kv_splits(ways))
+    if what := obstacle(ranks):
+        fitting = ", ".join(str(ways * max(1, tp // ranks)) for ways in range(1, 17) if not obstacle(ways))
         yield Finding(True, f"the model's {what} cannot be split over {ranks} ranks; tp-size could be {fitting}")
 
 
-def _weights(model: Model, draft: Model | None, flags: Flags, hardware: Hardware) -> Iterator[Finding]:
-    each = min(hardware.gpu_bytes, default=0)
-    if not each or flags.get("device") == ["cpu"] or any(name in flags for name in _OFFLOADING):
+def _blocks(model: Model, flags: Flags) -> Iterator[Finding]:
+    """SGLang pads or replicates such layers for some models, so this is not certain."""
+    for name, blocks in model.block_widths:
+        ranks = max(1, size(flags, "tp-size") // (size(flags, "ep-size") if name.startswith("moe") else 1))
+        if ranks > 1 and blocks % ranks:
+            cure = "lower tp-size" + (", or raise ep-size" if name.startswith("moe") else "")
+            yield Finding(False, f"its {name} is {blocks:g} quantised blocks, which {ranks} ranks cannot share: {cure}")
+
+
+def _weights(
+    model: Model, draft: Model | None, flags: Flags, hardware: Hardware, demands: Demands
+) -> Iterator[Finding]:
+    if not (each := _gpu_bytes(flags, hardware)):
         return
-    count = _size(flags, "tp-size") * _size(flags, "pp-size")
-    needed = model.least_loaded_bytes + (draft.least_loaded_bytes if draft else 0)
-    if {"quantization", "torchao-config"} & set(flags) and (model.quantization_bits or 16) > 4:
-        # Quantising while loading gets down to 4 bits at best.
-        needed = needed * 4 // (model.quantization_bits or 16)
+    count = size(flags, "tp-size") * size(flags, "pp-size")
+    needed = pool.weight_bytes(model, flags) + (pool.weight_bytes(draft, flags) if draft else 0)
     sizes = f"the weights need at least {_gib(needed)}, and {count} GPU(s) of {_gib(each)} have {_gib(count * each)}"
     fraction = number(flags, "mem-fraction-static", _USUAL_STATIC_FRACTION)
     if needed > count * each:
         yield Finding(True, f"{sizes}: raise tp-size, or use a quantised model")
     elif needed > count * each * fraction:
-        yield Finding(False, f"{sizes}: at a mem-fraction-static of {fraction:g}, nothing is left for the KV pool")
+        is_certain = "mem-fraction-static" in flags
+        yield Finding(is_certain, f"{sizes}: at a mem-fraction-static of {fraction:g}, nothing is left for the KV pool")
+    elif "max-total-tokens" not in flags and (context := _context(model, flags)):
+        yield from _pool(pool.tokens(model, draft, flags, each), pool.most_tokens(model, flags, each), context, demands)
+
+
+def _pool(likely: int | None, most: int | None, context: int, demands: Demands) -> Iterator[Finding]:
+    def is_short(tokens: int | None) -> bool:
+        floor = demands.min_kv_tokens
+        return tokens is not None and (tokens < floor if floor else pool_is_starved(tokens, context))
+
+    if is_short(most) and demands.judges_the_pool:
+        yield Finding(True, f"the KV pool cannot exceed {most:,} tokens, for a context of {context:,}: {KV_CURE}")
+    elif is_short(likely):
+        yield Finding(
+            False, f"the KV pool will hold only about {likely:,} tokens, for a context of {context:,}: {KV_CURE}"
+        )
+
+
+def _context(model: Model, flags: Flags) -> int:
+    return int(number(flags, "context-length", model.context_length or 0))
 
 
 def _hicache(model: Model, flags: Flags, hardware: Hardware) -> Iterator[Finding]:
     if "enable-hierarchical-cache" not in flags:
         return
-    split = _size(flags, "tp-size") * _size(flags, "pp-size")
-    replicas = 1 if "enable-dp-attention" in flags else _size(flags, "dp-size")
-    ranks = max(1, split * replicas // _size(flags, "nnodes"))
+    split = size(flags, "tp-size") * size(flags, "pp-size")
+    replicas = 1 if "enable-dp-attention" in flags else size(flags, "dp-size")
+    ranks = max(1, split * replicas // size(flags, "nnodes"))
     stated = number(flags, "hicache-size", 0) * 1e9
     static = min(hardware.gpu_bytes, default=0) * number(flags, "mem-fraction-static", _USUAL_STATIC_FRACTION)
     # With neither a size nor a ratio, SGLang shrinks the pools to fit.
@@ -132,6 +199,15 @@ def _draft(model: Model, draft: Model | None, flags: Flags) -> Iterator[Finding]
         yield from _mismatch(model, draft, algorithm)
 
 
+def _short_draft(model: Model, draft: Model | None, flags: Flags, env: Mapping[str, str]) -> Iterator[Finding]:
+    algorithm, context = "".join(flags.get("speculative-algorithm", [])).upper(), _context(model, flags)
+    is_allowed = env.get(_LONGER_CONTEXT, "").lower() in ("1", "true", "yes")
+    if draft and algorithm and 0 < (draft.context_length or 0) < context and not is_allowed:
+        is_certain = algorithm in ("EAGLE", "EAGLE3", "STANDALONE") and not draft.scales_its_positions
+        sizes = f"the draft has {draft.context_length:,} positions, and the context is {context:,}"
+        yield Finding(is_certain, f"{sizes}: lower context-length, or set {_LONGER_CONTEXT}: 1 in env")
+
+
 def _mismatch(model: Model, draft: Model, algorithm: str) -> Iterator[Finding]:
     made_for = draft.target_hidden_size or draft.hidden_size
     if algorithm in _USE_TARGET_STATES and made_for and model.hidden_size and made_for != model.hidden_size:
@@ -142,10 +218,6 @@ def _mismatch(model: Model, draft: Model, algorithm: str) -> Iterator[Finding]:
         # Sizes of one family are padded differently, and an EAGLE draft may keep only the common tokens.
         certain = algorithm == "STANDALONE" and abs(ours - theirs) > ours // 50
         yield Finding(certain, f"the draft has a vocabulary of {theirs:,} tokens, and the model one of {ours:,}")
-
-
-def _size(flags: Flags, name: str) -> int:
-    return max(1, int(number(flags, name, 1)))
 
 
 def _gib(size: float) -> str:

@@ -3,6 +3,8 @@
 
 from __future__ import annotations
 
+import time
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,7 +13,12 @@ from .._http import Client, HttpError, RequestFailed
 CHAT = "/v1/chat/completions"
 COMPLETIONS = "/v1/completions"
 EMBEDDINGS = "/v1/embeddings"
+RERANK = "/v1/rerank"
+CLASSIFY = "/v1/classify"
 _ASSUMED_CONTEXT = 4096
+_CROSS_ENCODERS = ("BertForSequenceClassification", "XLMRobertaForSequenceClassification")
+_HOPELESS_NATS = 30.0
+_WORKING_SECONDS, _STUCK_SECONDS = 15, 120
 
 
 @dataclass(frozen=True)
@@ -27,6 +34,12 @@ class Server:
     speculation: str | None = None
     partial_role: str = ""  # This says why it cannot answer a prompt by itself.
     start_mark: str = ""
+    takes_images: bool = False
+    adapters: tuple[str, ...] = ()
+
+    @property
+    def generates(self) -> bool:
+        return self.endpoint in (CHAT, COMPLETIONS)
 
     @property
     def room(self) -> int:
@@ -34,11 +47,12 @@ class Server:
         return min(filter(None, (self.context or _ASSUMED_CONTEXT, self.kv_tokens)))
 
 
-def listed_model(client: Client) -> dict[str, Any]:
+def listed_models(client: Client) -> list[dict[str, Any]]:
+    """The server's own model comes first, and its LoRA adapters after it."""
     listed = client.get("/v1/models").get("data")
     if not (listed and isinstance(listed, list) and isinstance(listed[0], dict) and "id" in listed[0]):
         raise RequestFailed("/v1/models lists no model")
-    return listed[0]
+    return listed
 
 
 def refuses_key(client: Client) -> bool:
@@ -46,12 +60,11 @@ def refuses_key(client: Client) -> bool:
 
 
 def describe(client: Client) -> Server:
-    listed = listed_model(client)
-    info = _optional(client, "/server_info")
-    generates = _optional(client, "/model_info").get("is_generation", True)
+    listed, *others = listed_models(client)
+    info, model_info = _optional(client, "/server_info"), _optional(client, "/model_info")
     return Server(
         model=listed["id"],
-        endpoint=CHAT if generates else EMBEDDINGS,
+        endpoint=_endpoint(info, model_info),
         described="reasoning_parser" in info,
         context=int(listed.get("max_model_len") or info.get("context_length") or 0),
         kv_tokens=int(info.get("max_total_num_tokens") or 0),
@@ -61,6 +74,8 @@ def describe(client: Client) -> Server:
         speculation=info.get("speculative_algorithm"),
         partial_role=_partial_role(info),
         start_mark=_start_mark(info),
+        takes_images=model_info.get("has_image_understanding") is True,
+        adapters=tuple(each["id"] for each in others if each.get("parent") == listed["id"]),
     )
 
 
@@ -93,6 +108,54 @@ def requests_inside(client: Client) -> int:
     return queued or int(any(rank.get("num_waiting_uncached_tokens") for rank in ranks))
 
 
+def is_working(client: Client) -> bool:
+    """Tell whether the scheduler is getting on with requests, though perhaps not with ours."""
+    return min(_seconds_since_work(client), default=_WORKING_SECONDS) < _WORKING_SECONDS
+
+
+def is_stuck(client: Client) -> bool:
+    return max(_seconds_since_work(client), default=0) > _STUCK_SECONDS
+
+
+def _seconds_since_work(client: Client) -> list[float]:
+    """Return, for each rank that has requests, the age of its last report."""
+    with suppress(RequestFailed, LookupError, TypeError):
+        ranks = client.get("/v1/loads?include=core")["loads"]
+        kinds = ("num_running_reqs", "num_waiting_reqs", "num_unreceived_reqs")
+        return [time.time() - rank["timestamp"] for rank in ranks if any(map(rank.get, kinds))]
+    return []
+
+
+def surprise(client: Client, text: str) -> float | None:
+    """Return the mean of the nats that the model needs for each token of the text, if the server tells."""
+    body = {"text": text, "sampling_params": {"max_new_tokens": 1}, "return_logprob": True, "logprob_start_len": 0}
+    scored = (client.post("/generate", body).get("meta_info") or {}).get("input_token_logprobs") or ()
+    # The first token has no probability, and one that is no number is sent as null.
+    nats = [_HOPELESS_NATS if entry[0] is None else -entry[0] for entry in scored[1:]]
+    return sum(nats) / len(nats) if nats else None
+
+
+def raw_answer(client: Client, chat: dict[str, Any]) -> tuple[str, str]:
+    """Return the model's own text for a chat request, past any parser of the server, and its finish_reason."""
+    rendering = {name: value for name, value in chat.items() if name not in ("temperature", "max_tokens")}
+    sampling = {"temperature": chat["temperature"], "max_new_tokens": chat["max_tokens"], "skip_special_tokens": False}
+    body = {"input_ids": client.post("/v1/tokenize", rendering)["tokens"], "sampling_params": sampling}
+    answer = client.post("/generate", body)
+    return answer["text"], answer["meta_info"]["finish_reason"]["type"]
+
+
+def separated(client: Client, text: str, parser: str) -> tuple[str, str]:
+    """Return the reasoning and the rest, as this parser sees them."""
+    found = client.post("/separate_reasoning", {"text": text, "reasoning_parser": parser})
+    return found["reasoning_text"] or "", found["text"] or ""
+
+
+def parsed_calls(client: Client, text: str, parser: str, tools: object) -> tuple[str, list[tuple[str, str]]]:
+    """Return the text that is left, and each call's name and arguments, as this parser sees them."""
+    found = client.post("/parse_function_call", {"text": text, "tool_call_parser": parser, "tools": tools})
+    return found["normal_text"] or "", [(call["name"], call["parameters"]) for call in found["calls"]]
+
+
 def generation(prompt: str, tokens: int) -> tuple[str, dict[str, Any]]:
     """Return the path and body of a request whose answer, unlike the OpenAI API's, has the figures of speculation."""
     return "/generate", {"text": prompt, "sampling_params": {"temperature": 0, "max_new_tokens": tokens}}
@@ -101,6 +164,15 @@ def generation(prompt: str, tokens: int) -> tuple[str, dict[str, Any]]:
 def start_mark(client: Client) -> str:
     """Return a value that differs from one start to the next, and that only a live scheduler gives."""
     return _start_mark(_optional(client, "/server_info"))
+
+
+def _endpoint(info: dict[str, Any], model_info: dict[str, Any]) -> str:
+    architecture = "".join(model_info.get("architectures") or ())
+    if architecture in _CROSS_ENCODERS or "rerank" in str(info.get("chat_template")).lower():
+        return RERANK
+    if model_info.get("is_generation", True):
+        return CHAT
+    return CLASSIFY if "SequenceClassification" in architecture else EMBEDDINGS
 
 
 def _start_mark(info: dict[str, Any]) -> str:

@@ -14,6 +14,11 @@ _SUBJECTS = {
     "generation": _OUTPUT,
     "long_prompt": (*_OUTPUT, "context-length", "max-prefill-tokens"),
     "parallel": (*_OUTPUT, "max-running-requests", "*overlap*"),
+    "sampling": (*_OUTPUT, "*sampling*"),
+    "json_schema": (*_OUTPUT, *_TEMPLATE, "*grammar*", "constrained-*"),
+    "image": (*_OUTPUT, *_TEMPLATE, "*mm-*", "*multimodal*"),
+    "lora": (*_OUTPUT, "*lora*"),
+    "fingerprint": (*_OUTPUT, *_TEMPLATE),
     "api_key": ("api-key", "api_key"),
     "kv_pool": ("expect", "mem-fraction-static", "context-length", "max-total-tokens", "kv-cache-dtype", "*p-size"),
     "speculation": ("expect", "speculative-*"),
@@ -24,10 +29,15 @@ _SUBJECTS = {
     "tool_result": _TOOLS,
     # Speculation hands the streaming parsers several tokens at a time.
     "reasoning_streamed": (*_TEMPLATE, "speculative-*", "stream-interval"),
+    "long_arguments": (*_TOOLS, "speculative-*", "stream-interval"),
     "tool_calls_streamed": (*_TOOLS, "speculative-*", "stream-interval"),
 }
 
 
 def is_untouched(check: str, touched: set[str]) -> bool:
-    subjects = next((patterns for name, patterns in _SUBJECTS.items() if fnmatchcase(check, name)), None)
-    return subjects is not None and not any(fnmatchcase(name, pattern) for name in touched for pattern in subjects)
+    return any(fnmatchcase(check, name) for name in _SUBJECTS) and not is_about(check, touched)
+
+
+def is_about(check: str, settings: set[str]) -> bool:
+    subjects = [pattern for name, patterns in _SUBJECTS.items() if fnmatchcase(check, name) for pattern in patterns]
+    return any(fnmatchcase(name, pattern) for name in settings for pattern in subjects)

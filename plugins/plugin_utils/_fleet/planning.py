@@ -9,6 +9,7 @@ from typing import Any
 
 from ansible.module_utils.parsing.convert_bool import boolean
 
+from ...module_utils._checks.outcome import overall
 from ...module_utils._errors import Refused
 from ...module_utils._records import decode
 from ...module_utils._service.options import names
@@ -69,7 +70,7 @@ def _take_result(rollout: Rollout, host: str, result: Result, unmoved: set[str])
         if service.action is not Action.NONE and service.name not in unmoved:
             row.action, row.outcome = service.action, Standing.CHANGED if service.done else Standing.PENDING
         elif rollout.operation is Operation.VERIFY:
-            row.outcome = Standing.VERIFIED
+            row.outcome = Standing.VERIFIED if overall(service.checks) == "passed" else Standing.INCONCLUSIVE
         if service.outlook and row.outcome is Standing.PENDING:
             outlooks[row.name] = service.outlook
         rollout.rows.append(row)

@@ -23,6 +23,7 @@ class Standing(str, Enum):
     PENDING = "pending"
     CHANGED = "changed"
     VERIFIED = "verified"
+    INCONCLUSIVE = "inconclusive"
     FAILED = "failed"
     UNREACHABLE = "unreachable"
     FAILED_BEHIND_GATEWAY = "failed behind the gateway"

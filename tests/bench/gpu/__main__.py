@@ -18,7 +18,7 @@ from lab.processes import LabError, run
 
 from ..summary import table
 from . import model, sandbox
-from .layout import BUNDLE, INSIDE, WORK
+from .layout import BUNDLE, DRAFT_LAYERS, INSIDE, WORK
 
 _SITE = INSIDE / "bundle/site"
 
@@ -49,14 +49,21 @@ def _bundled_engine(*, flashinfer: bool) -> dict[str, Any]:
     }
 
 
-def _service(arguments: argparse.Namespace) -> dict[str, Any]:
-    folder = WORK / f"model-{arguments.layers}"
+def _model(layers: int) -> Path:
+    folder = WORK / f"model-{layers}"
     if not folder.exists():
         print("Writing the model", flush=True)
-        model.write(folder.with_suffix(".partial"), arguments.layers)
+        model.write(folder.with_suffix(".partial"), layers)
         folder.with_suffix(".partial").rename(folder)
         # Or the disk would still be writing during the first start.
         os.sync()
+    return folder
+
+
+def _service(arguments: argparse.Namespace) -> dict[str, Any]:
+    folder = _model(arguments.layers)
+    if arguments.predictions:
+        _model(DRAFT_LAYERS)
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
     engine = _bundled_engine(flashinfer=not arguments.no_flashinfer) if BUNDLE.exists() else {"args": {}}
@@ -70,6 +77,7 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--layers", type=int, default=model.LAYERS, help="0.66 GB each; fewer for a smaller card")
     parser.add_argument("--no-flashinfer", action="store_true", help="use Triton's attention with the bundle")
+    parser.add_argument("--predictions", action="store_true", help="also test the KV estimate, and speculation")
     parser.add_argument("--service", default="{}", metavar="JSON", help="further options of the service")
     arguments = parser.parse_args()
     if min(arguments.rounds, arguments.layers) < 1:
@@ -86,6 +94,7 @@ def main() -> None:
         python = sys.executable if BUNDLE.exists() else BUILD / "venv/bin/python"
         with sandbox.running() as inside:
             argv = [*inside, python, "-m", "bench.gpu.measure", json.dumps(service), str(arguments.rounds)]
+            argv += ["--predictions"] * arguments.predictions
             failed = subprocess.run(argv, env=env, check=False).returncode
     except (LabError, FileNotFoundError) as error:
         sys.exit(f"bench-gpu: {error}")

@@ -11,3 +11,4 @@ BUNDLE = BUILD / "bench-gpu-bundle.tar.xz"
 WORK = BUILD / "bench-gpu"
 # WORK as the sandbox sees it, where a service's user can reach it wherever the checkout is.
 INSIDE = Path("/srv/bench")
+DRAFT_LAYERS = 1

@@ -4,29 +4,20 @@
 from __future__ import annotations
 
 import json
-import subprocess
 import sys
 import time
 from collections import defaultdict
 from typing import Any
 
 from lab.clients import Client, SteadyLoad
-from lab.layout import CHECKOUT
 from lab.processes import LabError, run, wait_for
 
 from ..summary import summary
+from . import predictions
 from .layout import INSIDE
+from .playbooks import play
 
 _START_SECONDS = 1800
-
-
-def play(playbook: str, service: dict[str, Any]) -> None:
-    host = {"ansible_connection": "local", "ansible_python_interpreter": sys.executable, "sglang_services": [service]}
-    inventory = INSIDE / "hosts.json"
-    inventory.write_text(json.dumps({"sglang_servers": {"hosts": {"gpu": host}}}))
-    argv = [sys.executable, "-m", "ansible", "playbook", "--inventory", inventory, f"gpufleet.inference.{playbook}"]
-    if subprocess.run(argv, cwd=CHECKOUT, stdin=subprocess.DEVNULL, check=False).returncode:
-        raise LabError(f"the playbook {playbook} failed")
 
 
 def _facts(client: Client) -> dict[str, Any]:
@@ -47,7 +38,7 @@ def _journal() -> str:
     return run("journalctl", "--identifier=sglang-bench", "--output=cat")
 
 
-def _measure(service: dict[str, Any], rounds: int) -> None:
+def _measure(service: dict[str, Any], rounds: int, *, with_predictions: bool) -> None:
     client = Client(f"http://127.0.0.1:{service['port']}")
 
     def change(number: int) -> None:
@@ -77,11 +68,16 @@ def _measure(service: dict[str, Any], rounds: int) -> None:
                 raise LabError("the server's answer has changed")
         results |= {"figures": {name: summary(sides) for name, sides in samples.items()}, **_facts(client)}
         (INSIDE / "results.json").write_text(json.dumps(results, indent=2) + "\n")
+    cases = predictions.compare(service, client) if with_predictions else ()
+    for name, found in cases:
+        print(f"{name}: {found}", flush=True)
+        results.setdefault("pools", {})[name] = found
+        (INSIDE / "results.json").write_text(json.dumps(results, indent=2) + "\n")
 
 
 if __name__ == "__main__":
     try:
-        _measure(json.loads(sys.argv[1]), int(sys.argv[2]))
+        _measure(json.loads(sys.argv[1]), int(sys.argv[2]), with_predictions="--predictions" in sys.argv)
     except LabError as error:
         sys.exit(f"bench-gpu: {error}")
     finally:

@@ -7,7 +7,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-from ansible_collections.gpufleet.inference.plugins.module_utils._checks.suite import Expectations, verify
+from ansible_collections.gpufleet.inference.plugins.module_utils._checks.baseline import Baseline
+from ansible_collections.gpufleet.inference.plugins.module_utils._checks.suite import Expectations, Suite, verify
 from ansible_collections.gpufleet.inference.plugins.module_utils._http import Client, HttpError
 
 WEATHER = ("get_weather", '{"city": "Paris", "days": 2}')
@@ -29,7 +30,7 @@ class Request:
 
     @property
     def text(self):
-        return self.body["messages"][-1]["content"] if "messages" in self.body else self.body["prompt"]
+        return str(self.body["messages"][-1]["content"] if "messages" in self.body else self.body["prompt"])
 
     @property
     def tokens(self):
@@ -65,12 +66,15 @@ class ScriptedServer:
     key: str | None = None
     meta: dict = field(default_factory=dict)
     embedding: list | None = None
+    routes: dict = field(default_factory=dict)  # by path, a function of the body that gives the answer
     requests: list = field(default_factory=list)
 
     def handle(self, path, body, key):
         """The status, and one JSON document or a list of events."""
         if self.key and key != self.key:
             return 401, {"error": "Unauthorized"}
+        if path in self.routes:
+            return 200, self.routes[path](body)
         if path == "/v1/models":
             return 200, {"data": [{"id": "scripted", "max_model_len": self.context}]}
         if path in ("/server_info", "/model_info"):
@@ -94,6 +98,13 @@ class ScriptedServer:
         expectations = Expectations(**{"reasoning_parser": "qwen3", "tool_call_parser": "qwen", **expected})
         outcomes = verify(client or _Direct(self, self.key), expectations, alive=alive, report=lambda line: None)
         return {outcome.name: outcome for outcome in outcomes}
+
+    def judged(self, baseline=None, is_compiling=lambda: False, client=None, **expected):
+        """Outcomes by name and the fingerprint, as a rollout gets them."""
+        expectations = Expectations(**{"reasoning_parser": "qwen3", "tool_call_parser": "qwen", **expected})
+        suite = Suite(client or _Direct(self, self.key), expectations, lambda: True, lambda line: None, is_compiling)
+        suite.is_fresh, suite.baseline = True, baseline or Baseline()
+        return {outcome.name: outcome for outcome in suite.run()}, suite.fingerprint
 
     @contextmanager
     def listening(self):
@@ -150,14 +161,17 @@ def _render(answer, request):
     finish = answer.finish or ("tool_calls" if answer.calls else "stop")
     usage = {"prompt_tokens": request.tokens, "completion_tokens": min(40, request.body["max_tokens"])}
     if not request.streamed:
-        calls = [{"function": {"name": name, "arguments": arguments}} for name, arguments in answer.calls]
+        calls = [
+            {"id": f"call{n}", "function": {"name": each[0], "arguments": each[1]}}
+            for n, each in enumerate(answer.calls)
+        ]
         message = {"content": answer.content, "reasoning_content": answer.reasoning, "tool_calls": calls}
         return {"choices": [{"message": message, "finish_reason": finish}], "usage": usage}
     deltas = [{"reasoning_content": piece} for piece in _pieces(answer.reasoning)]
     deltas += [{"content": piece} for piece in _pieces(answer.content)]
     for index, (name, arguments) in enumerate(answer.calls):
         functions = [{"name": name}, *({"arguments": piece} for piece in _pieces(arguments))]
-        deltas += [{"tool_calls": [{"index": index, "function": function}]} for function in functions]
+        deltas += [{"tool_calls": [{"index": index, "id": f"call{index}", "function": each}]} for each in functions]
     ending = {"choices": [{"delta": {}, "finish_reason": finish}], "usage": usage}
     return [*({"choices": [{"delta": delta}]} for delta in deltas), ending]
 
@@ -167,6 +181,6 @@ def _pieces(text):
 
 
 def _encode(payload):
-    if isinstance(payload, dict):
+    if isinstance(payload, dict | tuple):
         return json.dumps(payload).encode()
     return "".join(f"data: {json.dumps(event)}\n\n" for event in payload).encode() + b"data: [DONE]\n\n"

@@ -34,7 +34,7 @@ def statuses(result):
 def test_health_takes_text_for_everything(run, ending):
     options = {"skip": "long_prompt,parallel,speed", "min_kv_tokens": "1000", "timeout": "30", "validate_certs": "no"}
     result = run(sglang_health, ScriptedServer(key="sesame"), ending, api_key="sesame\r\n", **options)
-    assert statuses(result) == dict.fromkeys(("generation", "api_key", "kv_pool", "same_process"), "passed")
+    assert statuses(result) == dict.fromkeys(("generation", "api_key", "kv_pool", "sampling", "same_process"), "passed")
     assert "sesame" not in str(result)
 
 

@@ -5,16 +5,18 @@ import random
 import threading
 
 import pytest
+from ansible_collections.gpufleet.inference.plugins.module_utils._checks.baseline import Baseline
 from ansible_collections.gpufleet.inference.plugins.module_utils._checks.expectations import (
     CHECK_NAMES,
     Expectations,
     Prompt,
 )
-from ansible_collections.gpufleet.inference.plugins.module_utils._checks.suite import blocking
 from ansible_collections.gpufleet.inference.plugins.module_utils._errors import Refused
 from ansible_collections.gpufleet.inference.plugins.module_utils._http import Client
 from scripted_server import WEATHER, Answer, ScriptedServer, failed
 
+# These apply to other servers, and have tests of their own.
+NOT_SCRIPTED = ("image", "lora", "long_arguments", "json_schema", "fingerprint")
 BANGS = Answer("!" * 40, finish="length")
 
 
@@ -22,7 +24,7 @@ def test_good_server_passes_everything_over_http_and_its_key_stays_out():
     server = ScriptedServer(key="sesame", info={"speculative_algorithm": "EAGLE"}, meta={"spec_verify_ct": 40})
     with server.listening() as url:
         outcomes = server.verify(client=Client(url + "/v1", "sesame"), prompts=[Prompt("Where?", contains="paris")])
-    assert set(outcomes) == {*CHECK_NAMES, "prompt_1", "same_process"} - {"prompts"}
+    assert set(outcomes) == {*CHECK_NAMES, "prompt_1", "same_process"} - {"prompts", *NOT_SCRIPTED}
     assert {outcome.status for outcome in outcomes.values()} == {"passed"}
     assert "sesame" not in repr(outcomes)
 
@@ -122,7 +124,7 @@ def test_good_server_with_five_percent_bad_answers_is_never_blocked():
 
     server = ScriptedServer(script, context=2048)
     for _run in range(200):
-        assert blocking(list(server.verify(prompts=[Prompt("Where?", "Paris")]).values()), [], {"model"}) == []
+        assert Baseline().blocking(list(server.verify(prompts=[Prompt("Where?", "Paris")]).values())) == []
     assert len(bad) > 150
 
 

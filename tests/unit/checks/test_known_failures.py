@@ -1,7 +1,8 @@
 # SPDX-License-Identifier: GPL-3.0-or-later
 import pytest
+from ansible_collections.gpufleet.inference.plugins.module_utils._checks.baseline import Baseline
+from ansible_collections.gpufleet.inference.plugins.module_utils._checks.fingerprint import Kinship
 from ansible_collections.gpufleet.inference.plugins.module_utils._checks.outcome import Outcome
-from ansible_collections.gpufleet.inference.plugins.module_utils._checks.suite import blocking
 
 
 @pytest.mark.parametrize(
@@ -27,4 +28,6 @@ from ansible_collections.gpufleet.inference.plugins.module_utils._checks.suite i
 def test_failure_is_excused_only_if_known_and_untouched(check, before, touched, blocks):
     failure = Outcome(check, "failed", "")
     others = [Outcome("speed", "inconclusive", ""), Outcome("generation", "passed", "")]
-    assert blocking([failure, *others], [Outcome(check, before, "")], touched) == ([failure] if blocks else [])
+    kinship = Kinship.OTHER if "model" in touched else Kinship.SAME
+    baseline = Baseline(latest=[Outcome(check, before, "")], touched=touched, kinship=kinship)
+    assert baseline.blocking([failure, *others]) == ([failure] if blocks else [])

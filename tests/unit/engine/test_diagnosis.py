@@ -77,10 +77,10 @@ def test_signatures_without_a_traceback(line, cure):
     assert cure in found.cure
 
 
-def test_root_is_the_error_and_its_wrapper_may_give_the_cure():
+def test_a_wrapper_gives_neither_the_error_nor_the_cure():
     found = diagnose(crash("RuntimeError: cuBLAS failed", "Exception: Capture cuda graph failed: cuBLAS failed"))
     assert found.error == "RuntimeError: cuBLAS failed"
-    assert "Lower mem-fraction-static" in found.cure
+    assert found.cure == ""
 
 
 def test_cure_from_a_later_line_of_the_message():
@@ -158,8 +158,45 @@ def test_a_failed_build_is_told_by_the_compilers_own_line(line, cure):
     ("error", "cure"),
     [
         ("RuntimeError: Unexpected error from cudaGetDeviceCount(). Error 802: system not yet initialized", "Fabric"),
-        ("RuntimeError: NCCL error: unhandled system error", "disable-custom-all-reduce"),
+        ("RuntimeError: NCCL error: unhandled system error", "NCCL_DEBUG"),
+        ("RuntimeError: NCCL error: Cuda failure 'peer access is not supported'", "disable-custom-all-reduce"),
     ],
 )
 def test_cures_for_the_fabric_and_for_peer_to_peer(error, cure):
     assert cure in diagnose(crash(error)).cure
+
+
+NCCL = (
+    "torch.distributed.DistBackendError: NCCL error in: NCCLUtils.cpp:94, unhandled system error\n"
+    "ncclSystemError: System call or external library call failed.\nLast error:\n"
+)
+NO_IMAGE = "CUDA error: no kernel image is available for execution on the device"
+
+
+@pytest.mark.parametrize(
+    ("chain", "error", "cure"),
+    [
+        ([f"RuntimeError: {NO_IMAGE}", f"Exception: Capture cuda graph failed: {NO_IMAGE}"], NO_IMAGE, "not built for"),
+        ([NCCL + "Error while creating shared memory segment /dev/shm/nccl-a (size 9)"], "nccl-a", "/dev/shm is too"),
+        ([NCCL + "Error while attaching to shared memory segment /dev/shm/nccl- (size 0)"], "(size 0)", "CUMEM_HOST"),
+        (["RuntimeError: Error in function 'Runner': Unsupported architecture"], "Runner", "attention-backend"),
+        (
+            ["ImportError:\nCould not load!\n\n- ImportError: libnvrtc.so.12: cannot open shared object file"],
+            "libnvrtc.so.12",
+            "another release of CUDA",
+        ),
+        (
+            ["OSError: [Errno 22] Invalid argument", "ValueError: CPU number 0 is not eligible; choose between [8, 9]"],
+            "not eligible",
+            "SGLANG_SET_CPU_AFFINITY",
+        ),
+    ],
+)
+def test_the_whole_root_error_chooses_the_cure(chain, error, cure):
+    found = diagnose(crash(*chain))
+    assert error in found.error and cure in found.cure
+
+
+def test_an_unknown_python_error_has_its_place_and_no_cure():
+    found = diagnose(crash("NameError: name 'ninja' is not defined"))
+    assert (found.place, found.cure) == ("scheduler.py, line 1", "")

@@ -44,7 +44,7 @@ def verdict(model, line, draft=None, hardware=HOST):
         (HUGE, "tp-size=4 quantization=fp8", ""),
         (replace(HUGE, quantization_bits=4), "tp-size=4 quantization=awq", "refuse: the weights"),
         (HUGE, "tp-size=4 cpu-offload-gb=60", ""),
-        (HUGE, "tp-size=8 mem-fraction-static=0.7", "warn: the weights"),
+        (HUGE, "tp-size=8 mem-fraction-static=0.7", "refuse: the weights"),
         (HUGE, "tp-size=8 enable-hierarchical-cache", ""),
         (HUGE, "tp-size=8 enable-hierarchical-cache hicache-size=50", ""),
         (HUGE, "tp-size=8 enable-hierarchical-cache hicache-size=100", "warn: HiCache pins 93.1 GiB on each of 8"),
@@ -88,7 +88,7 @@ def test_unknown_gpu_memory_refuses_nothing():
 
 def test_review_reads_the_folders(tmp_path):
     (shard,) = write_checkpoint(tmp_path, [{"w": 2}])
-    assert review(flags(f"model-path={tmp_path} tp-size=8"), HOST) == []
+    assert review(flags(f"model-path={tmp_path} tp-size=8"), HOST).warnings == []
     with pytest.raises(Refused, match="64 attention heads"):
         review(flags(f"model-path={tmp_path} tp-size=3"), HOST)
     with pytest.raises(Refused, match="draft is not a folder"):
@@ -96,5 +96,5 @@ def test_review_reads_the_folders(tmp_path):
     shard.unlink()
     with pytest.raises(Refused, match="is missing"):
         review(flags(f"model-path={tmp_path}"), HOST)
-    assert review(flags(f"model-path={tmp_path} load-format=dummy"), HOST) == []
-    assert review(flags("model-path=org/not-downloaded tp-size=3"), HOST) == []
+    assert review(flags(f"model-path={tmp_path} load-format=dummy"), HOST).warnings == []
+    assert review(flags("model-path=org/not-downloaded tp-size=3"), HOST).warnings == []

@@ -12,7 +12,7 @@ from subprocess import CompletedProcess
 from ansible_collections.gpufleet.inference.plugins.module_utils import _paths
 from ansible_collections.gpufleet.inference.plugins.module_utils._checks import suite
 from ansible_collections.gpufleet.inference.plugins.module_utils._checks.outcome import Outcome
-from ansible_collections.gpufleet.inference.plugins.module_utils._handover import journal, restore, steps
+from ansible_collections.gpufleet.inference.plugins.module_utils._handover import journal, restore, steps, verification
 from ansible_collections.gpufleet.inference.plugins.module_utils._handover.incoming import Incoming
 from ansible_collections.gpufleet.inference.plugins.module_utils._host import accounts, netfilter, processes
 from ansible_collections.gpufleet.inference.plugins.module_utils._operations import transaction
@@ -100,7 +100,9 @@ class ScratchHost:
         monkeypatch.setattr(restore, "Swap", InstantSwap)
         monkeypatch.setattr(Incoming, "alive", lambda _self: True)
         monkeypatch.setattr(Incoming, "logged_cause", lambda _self: "")
-        monkeypatch.setattr(suite, "verify", lambda _client, expected, **_: self.checks(self.texts(), expected))
+        monkeypatch.setattr(suite.Suite, "run", lambda run: self.checks(self.texts(), run.expectations))
+        monkeypatch.setattr(verification, "fingerprint_of", lambda _live, _keys: None)
+        monkeypatch.setattr(snapshot, "is_serving", lambda status, _port=0: bool(status.main_pid))
         monkeypatch.setattr(fetch, "fetch", lambda _change, _report: False)
         monkeypatch.setattr(Validator, "validate", lambda _self, change, recall: self.prepare(change))
         self.prepare, self.observe = with_revision, snapshot.take

@@ -239,5 +239,5 @@ def test_a_service_that_cannot_be_read_stops_no_other():
 
     found = decided(entry(), entry(name="other", port=1))
     assert [each.name for each in found.pending] == ["other"]
-    assert "its record is damaged. Restore" in found.complaints[0]
+    assert "its record is damaged. Its server is left alone. Restore" in found.complaints[0]
     assert decided(entry(state="absent")).changes[0].action is Action.REMOVE

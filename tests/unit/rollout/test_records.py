@@ -63,7 +63,8 @@ def test_a_record_that_cannot_be_read_is_named(text, complaint, tmp_path):
 @pytest.mark.parametrize("path", [path for path in TEXTS if "/revisions/" in path])
 def test_a_revision_of_0_1_0_loses_nothing(path, tmp_path):
     old, new = json.loads(TEXTS[path]), _records.encode(read(Revision, TEXTS[path], tmp_path))
-    kept = old.keys() - {"format", "original"}
+    kept = old.keys() - {"format", "original", "checks"}
+    assert new["checks"] == [check | {"by_chance": False} for check in old["checks"]]
     assert {name: new[name] for name in kept} == {name: old[name] for name in kept}
     assert new["committed_speed"] == next((check["value"] for check in old["checks"] if check["name"] == "speed"), None)
     for name, file in (old["original"] or {"files": {}})["files"].items():

@@ -23,8 +23,9 @@ ALIVE = Outcome("same_process", "passed", "")
 def at_speed(scratch, rate):
     def checks(_texts, expected):
         answer = (SimpleNamespace(tokens=rate + 1), 0, 1)
-        server = SimpleNamespace(endpoint="chat")
-        found = capacity.speed(SimpleNamespace(expected=expected, server=server, budget=int, timed=lambda *_: answer))
+        server = SimpleNamespace(generates=True)
+        probe = SimpleNamespace(expected=expected, server=server, budget=int, timed=lambda *_: answer)
+        found = capacity.speed(probe)
         return [Outcome("speed", found.status, found.message, value=found.value), ALIVE]
 
     scratch.checks = checks
@@ -130,3 +131,14 @@ def test_trials_never_enter_the_history(scratch):
     assert Store.load("api").history == [1, 2, 3, 4, 5, 7]
     assert scratch.run(entry(args={"label": "e"})).services[0].reasons == ["the comparison is over"]
     assert (Store.load("api").history, Store.load("api").rejected) == ([1, 2, 3, 4, 5], {})
+
+
+def test_an_idle_run_fails_while_the_server_is_known_to_give_no_answers(scratch):
+    assert not scratch.run(entry()).failed
+    scratch.checks = lambda _texts, _expected: [Outcome("generation", "failed", "it repeats itself"), ALIVE]
+    assert scratch.run(entry(), operation=Operation.VERIFY).failed
+    with pytest.raises(Failure, match="the check generation failed: it repeats itself"):
+        scratch.run(entry())
+    scratch.checks = lambda _texts, _expected: [Outcome("generation", "passed", ""), ALIVE]
+    assert not scratch.run(entry(), operation=Operation.VERIFY).failed
+    assert not scratch.run(entry()).failed

@@ -3,6 +3,10 @@
 
 from __future__ import annotations
 
+import json
+import shlex
+from pathlib import Path
+
 import pytest
 
 CHECKS = ["reasoning", "reasoning_streamed", "tool_calls", "tool_calls_streamed", "tool_result"]
@@ -78,3 +82,26 @@ def test_auto_chooses_kimi_and_says_so(server, check):
     assert "the chat template has <|tool_calls_section_begin|>" in run.output
     assert parsers_of(server) == ("kimi_k2", "kimi_k2")
     assert check()[0] == ALL_PASSED
+
+
+def test_a_wrong_parser_that_comes_with_a_new_model_is_rolled_back_and_not_tried_again(qwen):
+    wrong = {"model": "/lab/models/tiny-kimi", "tool_call_parser": "qwen"}
+    assert "check tool_calls failed" in qwen.attempt(**wrong).error
+    qwen.assert_last_good_serves()
+    pid = qwen.pid
+    assert "force" in qwen.attempt(**wrong).error
+    assert qwen.pid == pid
+
+
+def test_a_right_parser_under_another_name_passes_its_trial(qwen):
+    run = qwen.change(
+        reasoning_parser="deepseek-r1", tool_call_parser="hermes", expect={"skip": ["tool_calls_streamed"]}
+    )
+    assert "trying the new parser" in run.output
+
+
+def test_the_openai_client_can_use_the_calls_that_pass(qwen):
+    script = (Path(__file__).parent / "openai_calls.py").read_text()
+    python = qwen.machine.argv(qwen.service)[0]
+    printed = qwen.machine.host.shell(f"OPENAI_API_KEY={qwen.service['api_key']} {python} -c {shlex.quote(script)}")
+    assert json.loads(printed) == [[{"city": "Paris", "days": 2}, {}]] * 2

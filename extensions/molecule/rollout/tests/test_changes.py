@@ -56,17 +56,12 @@ def test_verify_playbook_leaves_the_server_alone(server, machine):
     assert server.pid == pid
 
 
-def test_wrong_parser_is_rolled_back_and_not_tried_again(server, machine):
-    run = server.attempt(tool_call_parser="qwen")
-    assert not run.ok
-    assert "tool_calls" in run.error
-    server.assert_last_good_serves()
-    assert "qwen" not in machine.argv(server.service)
-
+@pytest.mark.parametrize(
+    ("parser", "check"), [({"tool_call_parser": "qwen"}, "tool_calls"), ({"reasoning_parser": "kimi"}, "reasoning")]
+)
+def test_wrong_parser_is_refused_on_the_live_servers_word(server, parser, check):
     pid = server.pid
-    again = server.attempt(tool_call_parser="qwen")
-    assert not again.ok
-    assert "force" in again.error
+    assert f"tried on the live server, the check {check} fails" in server.attempt(**parser).error
     assert server.pid == pid
 
 

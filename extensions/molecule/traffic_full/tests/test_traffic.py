@@ -48,8 +48,10 @@ def test_ten_changes_fail_no_request_and_a_bad_revision_answers_none(server):
     assert streams.failures == kept.failures == []
 
     with Patient(server.client) as clients:
-        run = server.attempt(args={"weight-version": "UNVERIFIED"}, tool_call_parser="qwen")
-    assert "tool_calls" in run.error and "restored and verified" in run.error
+        run = server.attempt(
+            args={"weight-version": "UNVERIFIED"}, expect={"prompts": [{"prompt": "?", "contains": "Rome"}]}
+        )
+    assert "prompt_1" in run.error and "restored and verified" in run.error
     assert clients.failures == []
     assert {re.search(r'"weight_version":"(\w+)"', answer)[1] for answer in clients.answers} == {"default"}
 

@@ -1,0 +1,1 @@
+../../../../inventories/lab/group_vars/all.yml
