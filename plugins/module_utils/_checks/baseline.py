@@ -10,10 +10,14 @@ from .._sglang.subjects import is_untouched
 from .fingerprint import Kinship
 from .outcome import Fingerprint, Outcome
 
-# What these leave open is a measurement, which the operator may have moved on purpose.
+# What these leave open is a measurement, which many a good change moves.
 _MEASUREMENTS = ("kv_pool", "speed")
-# A lower limit of tokens can cut an answer that was whole.
-_LIMITS = {"expect", "context-length", "max-total-tokens"}
+# A lower limit of tokens can cut an answer that was whole, and so can thinking that no longer is switched off.
+_LIMITS = {"expect", "context-length", "max-total-tokens", "reasoning-parser"}
+# Some values of these switch constrained answers off.
+_GRAMMARS = {"grammar-backend", "speculative-algorithm"}
+# A revision that was verified without the first has met none of them.
+_FEATURES = ("sampling", "json_schema", "image", "lora", "long_arguments")
 _PROMPT_MAKERS = ("template", "tokenizer", "parser", "preferred-sampling", "json-model-override")
 
 
@@ -33,9 +37,9 @@ class Baseline:
         passed = any(each.name == check and each.status == "passed" and not each.by_chance for each in self.committed)
         if not passed or self.kinship is Kinship.OTHER or (self.kinship is Kinship.SIBLING and check != "generation"):
             return False
-        if check in _MEASUREMENTS or check.startswith("prompt_"):
-            return check != "speed" and is_untouched(check, set(self.touched))
-        return True
+        if check in _MEASUREMENTS or (check == "json_schema" and _GRAMMARS & set(self.touched)):
+            return False
+        return not check.startswith("prompt_") or is_untouched(check, set(self.touched))
 
     @property
     def lowers_limits(self) -> bool:
@@ -46,8 +50,11 @@ class Baseline:
         return not any(word in name for name in self.touched for word in _PROMPT_MAKERS)
 
     def blocking(self, outcomes: Sequence[Outcome]) -> list[Outcome]:
-        """Return the failures, less those that the old revision had too, in settings that this change leaves alone."""
-        known = {each.name for each in self.latest if each.status == "failed" and self.kinship is Kinship.SAME}
+        """Return the failures, less those that may be the old revision's too, in settings that stay the same."""
+        statuses = {each.name: each.status for each in self.latest if self.kinship is Kinship.SAME}
+        known = {name for name, status in statuses.items() if status == "failed"}
+        if statuses and _FEATURES[0] not in statuses:
+            known |= set(_FEATURES) - set(statuses)
         return [
             outcome
             for outcome in outcomes

@@ -12,7 +12,7 @@ from dataclasses import replace
 from typing import Any
 
 from .._sglang.server import CHAT
-from .health import answer_tokens, degeneration
+from .health import answer_tokens, degeneration, judge_answer
 from .probe import Probe, question, temperature
 from .reply import Reply
 from .retry import Verdict, settle, worst
@@ -29,8 +29,8 @@ _IMAGE_PIXELS = 224
 
 def sampling(probe: Probe) -> Verdict | None:
     def sample(attempt: int) -> Verdict:
-        fields = {"temperature": 0.7, "top_p": 0.9, "top_k": 20, "presence_penalty": 0.1}
-        return _sane(_ask(probe, question(attempt), **fields), "answered with temperature, top_p and top_k")
+        # Some kinds of speculation decline penalties.
+        return judge_answer(_ask(probe, question(attempt), temperature=0.7, top_p=0.9, top_k=20))
 
     return settle(sample) if probe.server.generates else None
 
@@ -55,10 +55,11 @@ def image(probe: Probe) -> Verdict | None:
             {"type": "text", "text": "What colour is this image? Answer in one word."},
         ]
         reply = _ask(probe, [{"role": "user", "content": parts}], temperature=temperature(attempt))
-        verdict = _sane(reply, "named the colour of an image")
-        if verdict.status == "passed" and "red" not in str(reply).lower():
-            return Verdict("inconclusive", "the answer does not name the image's colour, red", reply)
-        return verdict
+        if fault := degeneration(reply):
+            return Verdict("failed", fault, reply)
+        if "red" in str(reply).lower():
+            return Verdict("passed", "named the colour of an image", reply)
+        return Verdict("inconclusive", "the answer does not name the image's colour, red", reply)
 
     return settle(look) if probe.server.takes_images and probe.server.endpoint == CHAT else None
 
@@ -66,7 +67,7 @@ def image(probe: Probe) -> Verdict | None:
 def lora(probe: Probe) -> Verdict | None:
     def through(adapter: str) -> Verdict:
         def ask(attempt: int) -> Verdict:
-            return _sane(_ask(probe, question(attempt), lora_path=adapter, temperature=temperature(attempt)), "")
+            return judge_answer(_ask(probe, question(attempt), lora_path=adapter, temperature=temperature(attempt)))
 
         verdict = settle(ask, may_decline=False)
         return replace(verdict, message=f"with the adapter {adapter}, {verdict.message}")
@@ -80,11 +81,6 @@ def lora(probe: Probe) -> Verdict | None:
 
 def _ask(probe: Probe, prompt: str | list[dict[str, Any]], **fields: Any) -> Reply:
     return probe.ask(prompt, think=False, max_tokens=answer_tokens(probe), **fields)
-
-
-def _sane(reply: Reply, success: str) -> Verdict:
-    fault = degeneration(reply)
-    return Verdict("failed" if fault else "passed", fault or success, reply)
 
 
 def _red_square() -> str:

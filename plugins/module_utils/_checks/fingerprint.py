@@ -53,7 +53,8 @@ def take(probe: Probe) -> Fingerprint:
     endpoint = probe.server.endpoint
     if not probe.server.generates:
         vector = probe.rerank(question(0)) if endpoint == server.RERANK else probe.embed(DOCUMENTS[1])
-        return Fingerprint(endpoint, vector=[round(value or 0, 6) for value in vector[:_KEPT_DIMENSIONS]])
+        answers = _retrievals(probe) if endpoint == server.EMBEDDINGS else []
+        return Fingerprint(endpoint, answers, vector=[round(value or 0, 6) for value in vector[:_KEPT_DIMENSIONS]])
     # Some kinds of speculation crash on a request for log-probabilities.
     is_scored, nats = not probe.server.speculation, None
     jobs = [in_background(partial(_answer, probe, *each, is_scored)) for each in _KNOWLEDGE.items()]
@@ -62,9 +63,14 @@ def take(probe: Probe) -> Fingerprint:
     return Fingerprint(endpoint, [job.result() for job in jobs], nats)
 
 
-def judge(before: Fingerprint, now: Fingerprint, kinship: Kinship, *, same_prompts: bool) -> Verdict:
+def judge(
+    before: Fingerprint, now: Fingerprint, kinship: Kinship, *, same_prompts: bool, may_be_cut: bool = False
+) -> Verdict:
     kinship = kinship if before.endpoint == now.endpoint else Kinship.OTHER
-    fault = _in_vector(before, now, kinship) or _in_prose(before, now, kinship) or _in_answers(before, now, kinship)
+    fault = _in_vector(before, now, kinship) or _in_prose(before, now, kinship)
+    if not fault and kinship is not Kinship.OTHER:
+        # A sibling may be more talkative.
+        fault = _in_answers(before, now, may_be_cut=may_be_cut or kinship is Kinship.SIBLING)
     if not fault and kinship is Kinship.SAME and same_prompts:
         fault = _in_choices(before, now)
     if fault:
@@ -76,14 +82,31 @@ def _answer(probe: Probe, prompt: str, known: str, is_scored: bool) -> Answer:
     scoring = {"logprobs": True} if is_scored and probe.server.endpoint == server.CHAT else {}
     reply = probe.ask(prompt, think=False, max_tokens=probe.budget(_ANSWER_TOKENS), **scoring)
     sure = [position for position, (_token, logprob) in enumerate(reply.choices) if (logprob or 0) > _SURE]
-    return Answer(known in str(reply).lower(), not reply.cut, [token for token, _logprob in reply.choices], sure)
+    is_pending = reply.cut and (bool(reply.reasoning) or "<think>" in reply.content)
+    tokens = [token for token, _logprob in reply.choices]
+    return Answer(known in str(reply).lower(), not reply.cut, tokens, sure, is_pending)
+
+
+def _retrievals(probe: Probe) -> list[Answer]:
+    """An embedding model answers a question by placing it nearest to the right word."""
+    jobs = {text: in_background(partial(probe.embed, text)) for pair in _KNOWLEDGE.items() for text in pair}
+    vectors = {text: [value or 0 for value in job.result()] for text, job in jobs.items()}
+
+    def nearest(prompt: str) -> str:
+        return max(_KNOWLEDGE.values(), key=lambda word: _cosine(vectors[prompt], vectors[word]))
+
+    return [Answer(nearest(prompt) == known, True) for prompt, known in _KNOWLEDGE.items()]
+
+
+def _cosine(first: list[float], second: list[float]) -> float:
+    lengths = math.hypot(*first) * math.hypot(*second)
+    return sum(one * other for one, other in zip(first, second, strict=False)) / lengths if lengths else 0
 
 
 def _in_vector(before: Fingerprint, now: Fingerprint, kinship: Kinship) -> str:
     if kinship is not Kinship.SAME or not any(before.vector):
         return ""
-    lengths = math.hypot(*before.vector) * math.hypot(*now.vector)
-    cosine = sum(old * new for old, new in zip(before.vector, now.vector, strict=False)) / lengths if lengths else 0
+    cosine = _cosine(before.vector, now.vector)
     return f"its output for the same text has changed, to a cosine of {cosine:.2f}" if cosine < _LEAST_COSINE else ""
 
 
@@ -99,12 +122,11 @@ def _in_prose(before: Fingerprint, now: Fingerprint, kinship: Kinship) -> str:
     return ""
 
 
-def _in_answers(before: Fingerprint, now: Fingerprint, kinship: Kinship) -> str:
-    if kinship is Kinship.OTHER:
-        return ""
-    # A sibling may be more talkative, or think first, so an answer that the limit has cut counts only for the same.
+def _in_answers(before: Fingerprint, now: Fingerprint, *, may_be_cut: bool) -> str:
     pairs = [
-        pair for pair in zip(before.answers, now.answers, strict=False) if kinship is Kinship.SAME or pair[1].has_ended
+        (old, new)
+        for old, new in zip(before.answers, now.answers, strict=False)
+        if not (old.is_pending or new.is_pending) and (new.has_ended or not may_be_cut)
     ]
     knew = [new.is_right for old, new in pairs if old.is_right]
     ended = [new.has_ended for old, new in pairs if old.has_ended]

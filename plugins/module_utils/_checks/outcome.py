@@ -28,6 +28,8 @@ class Answer:
     tokens: list[str] = field(default_factory=list)
     # It was sure of the tokens at these positions.
     sure: list[int] = field(default_factory=list)
+    # The limit came while it was still thinking, so there is no answer to judge.
+    is_pending: bool = False
 
 
 @dataclass(frozen=True)

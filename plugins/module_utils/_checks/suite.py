@@ -20,6 +20,7 @@ from .baseline import Baseline
 from .expectations import CHECK_NAMES, Expectations
 from .outcome import Fingerprint, Outcome, excerpt
 from .probe import Probe, connect
+from .reply import Reply
 from .retry import Verdict, insist, is_busy, persistently, settle
 
 __all__ = ["CHECK_NAMES", "Expectations", "Suite", "failures_in", "verify"]
@@ -58,6 +59,8 @@ _WITHOUT_CHAT: dict[str, Check] = {
 _ALONE = ("generation", "speed")
 # Many good models cannot do these, so a doubt is worth reporting only where the check has passed before.
 _OPTIONAL = ("json_schema", "long_arguments")
+# These get an answer only after the thinking, whose length varies from one back end to the next.
+_AFTER_THINKING = (*_OPTIONAL, "image")
 
 
 class _ProcessGone(Exception):
@@ -139,7 +142,9 @@ class Suite:
         def attempt(_number: int) -> Verdict:
             self.fingerprint = now = fingerprint.take(probe)
             before = baseline.fingerprint or now
-            return fingerprint.judge(before, now, baseline.kinship, same_prompts=baseline.same_prompts)
+            return fingerprint.judge(
+                before, now, baseline.kinship, same_prompts=baseline.same_prompts, may_be_cut=baseline.lowers_limits
+            )
 
         verdict = settle(attempt, faults=2)
         return verdict if baseline.fingerprint or verdict.status == "failed" else None
@@ -152,12 +157,16 @@ class Suite:
         )
         if verdict.status != "inconclusive":
             return outcome
-        is_cut = getattr(verdict.answer, "cut", False) and self.baseline and self.baseline.lowers_limits
-        if self._binds(name) and not (verdict.was_turned_away or is_cut):
+        if self._binds(name) and not (verdict.was_turned_away or self._lacked_room(name, verdict.answer)):
             return replace(
                 outcome, status="failed", message=f"it passed at the last good revision, but now {verdict.message}"
             )
         return None if name in _OPTIONAL else outcome
+
+    def _lacked_room(self, name: str, answer: object) -> bool:
+        if not (isinstance(answer, Reply) and answer.cut and self.baseline):
+            return False
+        return self.baseline.lowers_limits or (name in _AFTER_THINKING and bool(answer.reasoning))
 
     def _binds(self, name: str) -> bool:
         return bool(self.baseline and self.baseline.binds(name))

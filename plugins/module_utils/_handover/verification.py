@@ -61,6 +61,8 @@ def baseline(
     touched |= {"expect"} if previous.expect != expect else set()
     models = sglang.models(revision.flags)[:1]
     has_same_files = all(previous.fingerprints.get(path) == revision.fingerprints.get(path) for path in models)
+    # A restore or a rollback loads the files as they are now.
+    has_same_files = has_same_files and not set(models) & set(revision.altered_paths())
     if models == sglang.models(previous.flags)[:1] and has_same_files and not touched & _REQUANTISING:
         kinship = Kinship.SAME
     else:
@@ -89,7 +91,7 @@ def verify(
     blocking = against.blocking(outcomes)
     for outcome in outcomes:
         if outcome.status == "failed" and outcome not in blocking:
-            report.warn(f"The check {outcome.name} fails, as it did before this change: {outcome.message}")
+            report.warn(f"The check {outcome.name} fails, but not because of this change: {outcome.message}")
         elif outcome.status == "inconclusive":
             report.warn(f"The check {outcome.name} was inconclusive: {outcome.message}")
     by_status = {status: [each.name for each in outcomes if each.status == status] for status in get_args(Status)}

@@ -17,6 +17,8 @@ from .._sglang.flags import value_of
 
 # A server that is this busy is left to the checks.
 _ANSWER_SECONDS = 30
+# A server without the parser for gpt-oss trims the token that ends a call.
+_UNTRIED = (None, "auto", "gpt-oss")
 _CHECK_OF = dict(zip(sglang.PARSERS, ("reasoning", "tool_calls"), strict=True))
 
 
@@ -28,7 +30,7 @@ def require_fitting(change: Change, revision: Revision, report: Report) -> None:
     writes_alike = not any(word in name for name in touched for word in ("model", "runtime", "template", "tokenizer"))
     # What `auto` would choose is known from the template, and a trial is not quite a chat request.
     named = {flag: value_of(revision.flags, flag) for flag in sglang.PARSERS if flag in touched}
-    doubted = [flag for flag, name in named.items() if name not in (None, "auto", revision.chosen.get(flag))]
+    doubted = [flag for flag, name in named.items() if name not in (*_UNTRIED, revision.chosen.get(flag))]
     if not (doubted and writes_alike and not old.altered_paths and not old.moved_links):
         return
     report.say("trying the new parser on the live server")

@@ -16,7 +16,7 @@ EMBEDDINGS = "/v1/embeddings"
 RERANK = "/v1/rerank"
 CLASSIFY = "/v1/classify"
 _ASSUMED_CONTEXT = 4096
-_CROSS_ENCODERS = ("BertForSequenceClassification", "XLMRobertaForSequenceClassification")
+_CROSS_ENCODERS = tuple(f"{family}ForSequenceClassification" for family in ("Bert", "XLMRoberta", "Mistral3"))
 _HOPELESS_NATS = 30.0
 _WORKING_SECONDS, _STUCK_SECONDS = 15, 120
 

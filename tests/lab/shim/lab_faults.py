@@ -7,6 +7,7 @@ LAB_THROTTLE  a path: every token is slow for as long as it exists
 LAB_BROKEN    a path: loading fails if it exists
 LAB_BROKEN_MODEL  a name: loading fails if the model's folder has such a file
 LAB_SICK      a path: the stand-in's /health fails for as long as it exists
+LAB_BABBLE    a path: the stand-in answers with exclamation marks for as long as it exists
 LAB_REMARK    text to add to the error of a failed load, and to the stand-in's answers
 LAB_CHATTER   a number of lines to log while loading
 """
@@ -58,6 +59,10 @@ def before_forward(tokens):
 
 def is_sick():
     return _exists("LAB_SICK")
+
+
+def babbles():
+    return _exists("LAB_BABBLE")
 
 
 def _exists(variable):

@@ -96,6 +96,7 @@ def test_a_pass_by_chance_binds_nobody():
         ({"answers": [replace(SURE, is_right=False)] * 4 + [SURE] * 2}, Kinship.SAME, "4 of 6 questions wrongly"),
         ({"answers": [replace(SURE, has_ended=False)] * 6}, Kinship.SAME, "does not end 6 of 6"),
         ({"answers": [replace(SURE, has_ended=False)] * 6}, Kinship.SIBLING, ""),
+        ({"answers": [Seen(False, False, is_pending=True)] * 6}, Kinship.SAME, ""),
         ({"answers": [replace(SURE, tokens=["It", " was"])] * 6}, Kinship.SAME, "in 6 answers it leaves a word"),
     ],
 )
@@ -126,3 +127,30 @@ def test_an_embedding_keeps_its_direction(vector, status):
 )
 def test_checks_that_proved_nothing_have_not_passed(statuses, expected):
     assert overall([Outcome(name, status, "") for name, status in statuses.items()]) == expected
+
+
+def test_a_sampler_that_now_gives_random_tokens_is_rolled_back():
+    assert set(after_a_change(lambda request: "top_k" in request.body and SALAD)[0]) == {"sampling"}
+
+
+@pytest.mark.parametrize(("touched", "blocks"), [({"log-level"}, False), ({"tool-call-parser"}, True)])
+def test_a_check_that_the_old_revision_never_met_blocks_only_a_change_of_its_subject(touched, blocks):
+    failure, old = Outcome("long_arguments", "failed", ""), [Outcome("generation", "passed", "")]
+    assert bool(Baseline(old, old, touched).blocking([failure])) == blocks
+    assert Baseline(latest=[*old, Outcome("sampling", "passed", "")], touched=touched).blocking([failure])
+
+
+def test_a_pool_may_shrink_below_the_context():
+    assert not Baseline([Outcome("kv_pool", "passed", "")], touched={"speculative-algorithm"}).binds("kv_pool")
+
+
+def test_an_embedding_model_that_no_longer_finds_the_answers_is_rolled_back():
+    topics = [("Japan", "tokyo"), ("banana", "yellow"), ("planet", "earth"), ("hot", "cold"), ("Germany", "german")]
+
+    def embed(body):
+        return {"data": [{"embedding": [0.1, *(float(any(w in body["input"] for w in each)) for each in topics)]}]}
+
+    before, behaviour = ScriptedServer(embedding=[], routes={"/v1/embeddings": embed}).judged()
+    baseline = Baseline(list(before.values()), kinship=Kinship.SIBLING, fingerprint=behaviour)
+    outcomes, _behaviour = ScriptedServer(embedding=[0.3, 0.1]).judged(baseline)
+    assert outcomes["fingerprint"].status == "failed" and "questions wrongly" in outcomes["fingerprint"].message

@@ -129,4 +129,4 @@ def _generate(prompt, limit, endless):
         except RuntimeError:
             traceback.print_exc()
             os._exit(1)
-        yield piece
+        yield "!!!!" if lab_faults.babbles() else piece
