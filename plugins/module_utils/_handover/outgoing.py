@@ -3,6 +3,7 @@
 
 from __future__ import annotations
 
+import os
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -57,7 +58,9 @@ class Outgoing:
         if not (account and accounts.is_ours(account)):
             return []
         others = set(processes.all_pids()) - set(control.status(self.slot.unit).pids())
-        is_shared = any(processes.status(pid, "Uid").startswith(f"{account.pw_uid}\t") for pid in others)
+        users = [pid for pid in others if processes.status(pid, "Uid").startswith(f"{account.pw_uid}\t")]
+        # Validation runs as that user too.
+        is_shared = any(processes.cgroup(pid) != processes.cgroup(os.getpid()) for pid in users)
         return [] if is_shared else resources.scratch_files(account.pw_uid)
 
 
