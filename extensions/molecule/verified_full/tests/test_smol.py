@@ -18,13 +18,13 @@ LLAMA_TEMPLATE = (
     "<|begin_of_text|>{% for each in messages %}<|start_header_id|>{{ each.role }}<|end_header_id|>\n\n"
     "{{ each.content }}<|eot_id|>{% endfor %}<|start_header_id|>assistant<|end_header_id|>\n\n"
 )
-# Each builds on the one before.
+# Each builds on the one before. An FP8 cache would need a CPU with AMX.
 HARMLESS = [
     {"args": {"max-running-requests": 2}},
     {"args": {"max-running-requests": 32}},
     {"args": {"chunked-prefill-size": 64}},
     {"args": {"dtype": "bfloat16"}},
-    {"args": {"kv-cache-dtype": "fp8_e4m3"}},
+    {"args": {"kv-cache-dtype": "bfloat16"}},
     {"args": {"dtype": "float16", "kv-cache-dtype": "auto"}},
     {"args": {"dtype": "float32", "chunked-prefill-size": 512}},
     {"args": {"disable-radix-cache": True}},
