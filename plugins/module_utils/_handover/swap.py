@@ -117,6 +117,8 @@ class Swap:
                 run(stale_lock_removal(server.revision.cache), check=False)
                 server.open_gate()
             else:
+                # An old unit may still hold the cgroup of the name that the new one starts under.
+                wait_until(self._have_the_old_gone, lambda: None, 0.01)
                 server.start()
                 self._clients.admit(server.status.cgroup)
             # They start in turn, since servers that share a GPU each size themselves by what is free.
@@ -140,6 +142,9 @@ class Swap:
         for path in stale:
             with suppress(OSError):
                 _files.remove(path)
+
+    def _have_the_old_gone(self) -> bool:
+        return all(control.status(old.slot.unit).state != "deactivating" for old in self.outgoing)
 
     def _watching(self, watch: Callable[[], None]) -> Callable[[], None]:
         def watch_all() -> None:

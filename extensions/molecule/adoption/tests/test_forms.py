@@ -26,7 +26,12 @@ for prefix in /opt/llm/venv /opt/llm/venv-next /opt/conda/envs/serve /root/ml-en
   echo "export PATH=$prefix/bin:\\$PATH" > $prefix/bin/activate
 done
 mkdir -p /usr/lib/python3/dist-packages/sglang /opt/llm/src/sglang /root/sglang-main
-echo 'import time; time.sleep(9999)' > /usr/lib/python3/dist-packages/sglang/launch_server.py
+cat > /usr/lib/python3/dist-packages/sglang/launch_server.py <<END
+import re, socket, sys, time
+port = re.findall("--port[ =]([0-9]+)", " ".join(["--port 30000", *sys.argv]))[-1]
+listener = socket.create_server(("", int(port)), reuse_port=True)
+time.sleep(9999)
+END
 chmod +x /opt/llm/bin/start-llm.sh; useradd llm; systemctl daemon-reload
 """
 
