@@ -9,6 +9,7 @@ LAB_BROKEN_MODEL  a name: loading fails if the model's folder has such a file
 LAB_SICK      a path: the stand-in's /health fails for as long as it exists
 LAB_BABBLE    a path: the stand-in answers with exclamation marks for as long as it exists
 LAB_REMARK    text to add to the error of a failed load, and to the stand-in's answers
+LAB_UNPINNED  anything: real SGLang gets ordinary memory where it asks for pinned
 LAB_CHATTER   a number of lines to log while loading
 """
 

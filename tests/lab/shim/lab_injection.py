@@ -5,6 +5,7 @@ from __future__ import annotations
 
 import functools
 import importlib.machinery
+import os
 import sys
 
 import lab_faults
@@ -21,6 +22,8 @@ class _Finder:
                 execute(module)
                 _precede(module.LlamaForCausalLM, "load_weights", lambda *_args: lab_faults.while_loading())
                 _precede(module.LlamaForCausalLM, "forward", lambda ids, *_args: lab_faults.before_forward(len(ids)))
+                if "LAB_UNPINNED" in os.environ:
+                    _ignore_pinning(module.torch)
 
             spec.loader.exec_module = execute_and_patch
         return spec
@@ -35,6 +38,17 @@ def _precede(model, name, hook):
         return method(self, *args, **kwargs)
 
     setattr(model, name, hooked)
+
+
+def _ignore_pinning(torch):
+    """SGLang's LoRA asks for pinned memory, which a CPU-only torch lacks."""
+    torch.Tensor.pin_memory = lambda tensor: tensor
+    for name in ("tensor", "zeros"):
+        setattr(torch, name, _unpinned(getattr(torch, name)))
+
+
+def _unpinned(create):
+    return lambda *args, pin_memory=False, **kwargs: create(*args, **kwargs)
 
 
 def install():

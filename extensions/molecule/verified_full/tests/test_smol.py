@@ -99,5 +99,5 @@ def test_a_missing_adapter_is_refused_and_each_present_one_is_asked(server):
         "/srv/missing, which does not exist" in server.attempt(args=lora | {"lora-paths": ["coder=/srv/missing"]}).error
     )
     assert server.pid == pid
-    run = server.change(args=lora | {"lora-paths": [f"coder={spoil(server, 'adapter')}"]})
+    run = server.change(args=lora | {"lora-paths": [f"coder={spoil(server, 'adapter')}"]}, env={"LAB_UNPINNED": 1})
     assert "lora" in server.machine.passed_checks(run)
