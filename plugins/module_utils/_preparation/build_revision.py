@@ -3,10 +3,13 @@
 
 from __future__ import annotations
 
+import re
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from .._errors import Refused
+from .._errors import Failure, Refused
+from .._models.checkpoint import read_model
 from .._models.parsers import choose_parsers
 from .._plan.change import Change
 from .._report import Report
@@ -21,6 +24,9 @@ from .._systemd import control
 from . import fetch, hardware
 
 _FIRST_SYSTEMD_WITH_LOG_FILTER = 253
+# SGLang reuses a cached prefix even for these, which then give wrong vectors or crash.
+_ENCODERS = re.compile(r"Bert|Roberta|Contriever")
+_WHOLE_PROMPTS = {"disable-radix-cache": [], "chunked-prefill-size": ["-1"]}
 
 
 def build(change: Change, installation: Installation, report: Report) -> tuple[Change, Revision]:
@@ -41,6 +47,8 @@ def build(change: Change, installation: Installation, report: Report) -> tuple[C
         return change, replace(live, checks=[], fingerprints=new.fingerprints, version=new.version, grammar=grammar)
     if hardware.must_avoid_p2p(new, live):
         new = _without_p2p(change, new, report)
+    if _is_an_encoder(Path(model_path)):
+        new = _with_whole_prompts(change, new, report)
     return change, replace(new, chosen=chosen, requested_version=change.recipe.version if change.recipe else None)
 
 
@@ -64,6 +72,21 @@ def _without_p2p(change: Change, new: Revision, report: Report) -> Revision:
         return new
     report.say(f"--{OWN_P2P_OFF} for the same reason; set it in args to choose")
     return replace(new, flags=new.flags | {OWN_P2P_OFF: []}, command=[*new.command, f"--{OWN_P2P_OFF}"])
+
+
+def _is_an_encoder(model: Path) -> bool:
+    with suppress(Failure, OSError):
+        return bool(_ENCODERS.search(read_model(model).architecture or ""))
+    return False
+
+
+def _with_whole_prompts(change: Change, new: Revision, report: Report) -> Revision:
+    for flag, words in _WHOLE_PROMPTS.items():
+        if sglang.is_unset(flag, change.service.args, new.grammar):
+            argument = "=".join([f"--{flag}", *words])
+            report.say(f"{argument}, since an encoder has to read each prompt whole; set it in args to choose")
+            new = replace(new, flags=new.flags | {flag: words}, command=[*new.command, argument])
+    return new
 
 
 def _choose_parsers(change: Change, model: Path, grammar: Grammar, report: Report) -> dict[str, str]:
