@@ -173,6 +173,7 @@ class _Change:
     ) -> None:
         """Keep out the newcomers that do not take the gateway's key, unless nothing else serves their model."""
         served = {worker.model for worker in listing.values() if worker.ready}
+        lone: dict[str, str] = {}
         for entry in joining:
             member = members.get(entry.name)
             if (
@@ -184,12 +185,24 @@ class _Change:
                 continue
             model, key = keys.model_and_key(member.url, self._settings.keys_to_come) or ("", "")
             if model and model not in served:
-                self._gateway.add(member.url, key)
+                lone[member.url] = key
                 served.add(model)
-                self._changed = True
             else:
                 owed = entry.checks or (before[entry.name].failed_checks if entry.name in before else [])
                 members[entry.name] = Member(member.url, out=True, failed_checks=owed, parked=True)
+        self._add_with_own_keys(lone, before)
+
+    def _add_with_own_keys(self, lone: Mapping[str, str], before: Mapping[str, Member]) -> None:
+        # After a restart the gateway keeps trying its own key on what the manifest lists, and takes no other for it.
+        is_stuck = bool(lone.keys() & roster.serving(before))
+        if is_stuck:
+            without = {name: replace(each, out=each.out or each.url in lone) for name, each in before.items()}
+            restart.replace(self._settings, self._settings, without)
+        for url, key in lone.items():
+            self._gateway.add(url, key)
+            self._changed = True
+        if is_stuck:
+            roster.save(before)
 
     def _switch_keys(self, members: dict[str, Member]) -> dict[str, Member]:
         if not (switched := keys.switched(self._settings, members)):
