@@ -66,8 +66,8 @@ class Client:
         except RequestFailed:
             return None
 
-    def get(self, path: str) -> dict[str, Any]:
-        return self._object(path, b"".join(self._chunks("GET", path, None, self.timeout)))
+    def get(self, path: str, timeout: float | None = None) -> dict[str, Any]:
+        return self._object(path, b"".join(self._chunks("GET", path, None, timeout or self.timeout)))
 
     def post(self, path: str, body: dict[str, Any], timeout: float | None = None) -> dict[str, Any]:
         return self._object(path, b"".join(self._chunks("POST", path, body, timeout or self.timeout)))

@@ -6,16 +6,12 @@ from __future__ import annotations
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
-from .._sglang.subjects import is_untouched
+from .._sglang.subjects import GRAMMARS, LIMITS, is_untouched
 from .fingerprint import Kinship
 from .outcome import Fingerprint, Outcome
 
 # What these leave open is a measurement, which many a good change moves.
 _MEASUREMENTS = ("kv_pool", "speed")
-# A lower limit of tokens can cut an answer that was whole, and so can thinking that no longer is switched off.
-_LIMITS = {"expect", "context-length", "max-total-tokens", "reasoning-parser"}
-# Some values of these switch constrained answers off.
-_GRAMMARS = {"grammar-backend", "speculative-algorithm"}
 # A revision that was verified without the first has met none of them.
 _FEATURES = ("sampling", "json_schema", "image", "lora", "long_arguments")
 _PROMPT_MAKERS = ("template", "tokenizer", "parser", "preferred-sampling", "json-model-override")
@@ -37,13 +33,13 @@ class Baseline:
         passed = any(each.name == check and each.status == "passed" and not each.by_chance for each in self.committed)
         if not passed or self.kinship is Kinship.OTHER or (self.kinship is Kinship.SIBLING and check != "generation"):
             return False
-        if check in _MEASUREMENTS or (check == "json_schema" and _GRAMMARS & set(self.touched)):
+        if check in _MEASUREMENTS or (check == "json_schema" and GRAMMARS & set(self.touched)):
             return False
         return not check.startswith("prompt_") or is_untouched(check, set(self.touched))
 
     @property
     def lowers_limits(self) -> bool:
-        return bool(_LIMITS & set(self.touched))
+        return bool(LIMITS & set(self.touched))
 
     @property
     def same_prompts(self) -> bool:

@@ -18,7 +18,7 @@ CLASSIFY = "/v1/classify"
 _ASSUMED_CONTEXT = 4096
 _CROSS_ENCODERS = tuple(f"{family}ForSequenceClassification" for family in ("Bert", "XLMRoberta", "Mistral3"))
 _HOPELESS_NATS = 30.0
-_WORKING_SECONDS, _STUCK_SECONDS = 15, 120
+_LOADS_SECONDS, _WORKING_SECONDS, _STUCK_SECONDS = 3, 15, 120
 
 
 @dataclass(frozen=True)
@@ -120,7 +120,7 @@ def is_stuck(client: Client) -> bool:
 def _seconds_since_work(client: Client) -> list[float]:
     """Return, for each rank that has requests, the age of its last report."""
     with suppress(RequestFailed, LookupError, TypeError):
-        ranks = client.get("/v1/loads?include=core")["loads"]
+        ranks = client.get("/v1/loads?include=core", min(client.timeout, _LOADS_SECONDS))["loads"]
         kinds = ("num_running_reqs", "num_waiting_reqs", "num_unreceived_reqs")
         return [time.time() - rank["timestamp"] for rank in ranks if any(map(rank.get, kinds))]
     return []

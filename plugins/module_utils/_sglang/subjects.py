@@ -8,6 +8,10 @@ from fnmatch import fnmatchcase
 _OUTPUT = ("runtime", "env.*", "*dtype", "quantization", "*-backend", "speculative-*", "*-size", "*cache*", "*graph*")
 _TEMPLATE = ("*chat-template*", "tokenizer-path", "reasoning-parser")
 _TOOLS = (*_TEMPLATE, "tool-call-parser")
+# A lower limit of tokens can cut an answer that was whole, and so can thinking that no longer is switched off.
+LIMITS = {"expect", "context-length", "max-total-tokens", "reasoning-parser"}
+# Some values of these switch constrained answers off.
+GRAMMARS = {"grammar-backend", "speculative-algorithm"}
 
 # A check that is not listed is never excused.
 _SUBJECTS = {

@@ -48,7 +48,7 @@ def _ignore_pinning(torch):
 
 
 def _unpinned(create):
-    return lambda *args, pin_memory=False, **kwargs: create(*args, **kwargs)
+    return lambda *args, **kwargs: create(*args, **kwargs | {"pin_memory": False})
 
 
 def install():

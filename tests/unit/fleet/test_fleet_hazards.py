@@ -10,8 +10,8 @@ from test_fleet_plans import answer, service
 OPEN = {"host": "0.0.0.0", "port": 30000, "model": "/m"}
 
 
-def pending(name="api", action="restart", before=OPEN, after=OPEN, **outlook):
-    return answer(name, action) | {"outlook": {"before": before, "after": after, **outlook}}
+def pending(name="api", action="restart", **outlook):
+    return answer(name, action) | {"outlook": {"before": OPEN, "after": OPEN, **outlook}}
 
 
 def plan(hosts, results, variables=None, **options):
