@@ -127,6 +127,11 @@ def read_model(folder: Path) -> Model:
     )
 
 
+def architecture_of(folder: Path) -> str:
+    """Read it from the config alone, which spares the shards' headers."""
+    return next(iter(architectures(_read_config(folder))), "")
+
+
 def shape(folder: Path) -> str:
     """Return what a model shares with its fine-tunes, its quantisations and its damaged copies."""
     text = _text_config(_read_config(folder))

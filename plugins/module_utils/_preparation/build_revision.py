@@ -9,7 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from .._errors import Failure, Refused
-from .._models.checkpoint import read_model
+from .._models.checkpoint import architecture_of
 from .._models.parsers import choose_parsers
 from .._plan.change import Change
 from .._report import Report
@@ -71,21 +71,24 @@ def _without_p2p(change: Change, new: Revision, report: Report) -> Revision:
     if has_done_without or not sglang.is_unset(OWN_P2P_OFF, change.service.args, new.grammar):
         return new
     report.say(f"--{OWN_P2P_OFF} for the same reason; set it in args to choose")
-    return replace(new, flags=new.flags | {OWN_P2P_OFF: []}, command=[*new.command, f"--{OWN_P2P_OFF}"])
+    return _with_flag(new, OWN_P2P_OFF, [])
+
+
+def _with_flag(new: Revision, flag: str, words: list[str]) -> Revision:
+    return replace(new, flags=new.flags | {flag: words}, command=[*new.command, "=".join([f"--{flag}", *words])])
 
 
 def _is_an_encoder(model: Path) -> bool:
     with suppress(Failure, OSError):
-        return bool(_ENCODERS.search(read_model(model).architecture or ""))
+        return bool(_ENCODERS.search(architecture_of(model)))
     return False
 
 
 def _with_whole_prompts(change: Change, new: Revision, report: Report) -> Revision:
     for flag, words in _WHOLE_PROMPTS.items():
         if sglang.is_unset(flag, change.service.args, new.grammar):
-            argument = "=".join([f"--{flag}", *words])
-            report.say(f"{argument}, since an encoder has to read each prompt whole; set it in args to choose")
-            new = replace(new, flags=new.flags | {flag: words}, command=[*new.command, argument])
+            new = _with_flag(new, flag, words)
+            report.say(f"{new.command[-1]}, since an encoder has to read each prompt whole; set it in args to choose")
     return new
 
 

@@ -96,14 +96,18 @@ def is_live(client: Client) -> bool:
     return client.status("/health", timeout=25) == 200
 
 
+def _ranks(client: Client, timeout: float | None = None) -> Any:
+    return client.get("/v1/loads?include=core", timeout)["loads"]
+
+
 def load(client: Client) -> dict[str, int]:
-    ranks = client.get("/v1/loads?include=core")["loads"]
+    ranks = _ranks(client)
     return {kind: sum(rank[f"num_{kind}_reqs"] for rank in ranks) for kind in ("running", "waiting")}
 
 
 def requests_inside(client: Client) -> int:
     """Count also those that the scheduler has yet to see, and a long prompt, which is in no queue while it is read."""
-    ranks = client.get("/v1/loads?include=core")["loads"]
+    ranks = _ranks(client)
     queued = sum(rank.get(f"num_{kind}_reqs", 0) for rank in ranks for kind in ("running", "waiting", "unreceived"))
     return queued or int(any(rank.get("num_waiting_uncached_tokens") for rank in ranks))
 
@@ -120,7 +124,7 @@ def is_stuck(client: Client) -> bool:
 def _seconds_since_work(client: Client) -> list[float]:
     """Return, for each rank that has requests, the age of its last report."""
     with suppress(RequestFailed, LookupError, TypeError):
-        ranks = client.get("/v1/loads?include=core", min(client.timeout, _LOADS_SECONDS))["loads"]
+        ranks = _ranks(client, min(client.timeout, _LOADS_SECONDS))
         kinds = ("num_running_reqs", "num_waiting_reqs", "num_unreceived_reqs")
         return [time.time() - rank["timestamp"] for rank in ranks if any(map(rank.get, kinds))]
     return []
